@@ -1,0 +1,1 @@
+"""Compile decision forests to fast, exact C."""

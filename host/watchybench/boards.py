@@ -1,0 +1,52 @@
+"""The files in boards/, as types. A new board needs a file there and no code."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from watchybench.errors import InputError
+from watchybench.resources import BOARDS
+
+
+@dataclass(frozen=True)
+class FlashCache:
+    """One cache between the CPU and the flash chip."""
+
+    size: int
+    line: int
+    ways: int
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    description: str
+    target: Literal["native", "qemu", "esp32", "micropython"]
+    isa: Literal["host", "xtensa", "riscv"]
+    flash_bytes: int | None = None
+    deploy_ram_bytes: int | None = None
+    """The default `--ram` of `deploy`."""
+    literal_range_bytes: int | None = None
+    """The most that one function and its literals may span."""
+    partitions: str | None = None
+    instruction_cache: FlashCache | None = None
+    data_cache: FlashCache | None = None
+    """None where code and constants share the instruction cache."""
+    miss_cycles: int | None = None
+
+
+@cache
+def boards() -> dict[str, Board]:
+    found = {}
+    for path in sorted(BOARDS.glob("*.toml")):
+        facts = tomllib.loads(path.read_text(encoding="utf-8"))
+        facts |= {key: FlashCache(**value) for key, value in facts.items() if key.endswith("_cache")}
+        found[path.stem] = Board(name=path.stem, **facts)
+    return found
+
+
+def board(name: str) -> Board:
+    if name not in boards():
+        raise InputError(f"There is no board {name!r}. The boards are {', '.join(boards())}.")
+    return boards()[name]

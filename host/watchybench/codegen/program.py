@@ -1,0 +1,54 @@
+"""Generated C, and what is known of it before any compiler runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from watchybench.model.signature import Signature
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The estimated cost of linking the requested entry point, with unused sections dropped."""
+
+    model_bytes: int
+    """All code, literals and tables. Those that run from SRAM are stored in flash too."""
+    ram_bytes: int = 0
+    """The part placed in SRAM."""
+    largest_function_bytes: int = 0
+    """With its literals."""
+
+
+@dataclass(frozen=True)
+class Core:
+    """What a strategy generates: C that defines `<name>_margins`, and any entry point it does better.
+
+    Its files include `<name>.h`. `codegen.entry_points` writes that header and the remaining entry points.
+    """
+
+    files: Mapping[str, str]
+    """Text by file name. Each name starts with the model's, and only those ending in `.c` are compiled."""
+    footprint: Footprint
+    defines: frozenset[str] = frozenset({"margins"})
+    """The entry points in `files`, without the prefix: "margins", "label", "margins_batch" and so on."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user about choices that were made."""
+    marks_missing: bool = False
+    """Whether the code natively takes a missing value as the all-ones NaN, as TL2cgen's does. Built with
+    `-DWATCHYBENCH_MARKED_ROWS` it then skips converting each row, and the harness sends such rows."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A whole model in C: the header, and sources that build with `cc -O2 -c *.c`.
+
+    Built with `-DESP_PLATFORM` or `-DWATCHYBENCH_SRAM`, hot code lies in sections named `.iram1.*` and hot
+    tables in `.dram1.*`, which ESP-IDF's and Arduino's linker scripts place in SRAM.
+    """
+
+    name: str
+    strategy: str
+    signature: Signature
+    files: Mapping[str, str]
+    footprint: Footprint
+    notes: tuple[str, ...] = ()
+    marks_missing: bool = False

@@ -1,0 +1,1 @@
+"""A forest, a profile and budgets become a plan."""

@@ -1,0 +1,25 @@
+"""The errors that users see: one line saying what happened and what to do."""
+
+
+class WatchybenchError(Exception):
+    """An expected failure. The command line prints its message and exits with `status`."""
+
+    status = 1
+
+
+class InputError(WatchybenchError, ValueError):
+    """Bad usage, or a model or table that cannot be read or cannot be compiled exactly."""
+
+    status = 2
+
+
+class FitError(WatchybenchError):
+    """The model breaks a limit of the board or of a budget."""
+
+
+class ToolError(WatchybenchError):
+    """A compiler, emulator or SDK is missing or failed."""
+
+
+class DeviceError(WatchybenchError):
+    """A board is absent, silent or wrong."""

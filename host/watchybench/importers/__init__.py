@@ -1,0 +1,1 @@
+"""A training library's model becomes a Forest."""

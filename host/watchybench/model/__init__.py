@@ -1,0 +1,1 @@
+"""Models as arrays, with no trace of the library that trained them."""

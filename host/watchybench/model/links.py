@@ -1,0 +1,32 @@
+"""Links: the functions that turn margins into scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from watchybench.model.arrays import Doubles
+
+
+def _softmax(margins: Doubles) -> Doubles:
+    powers = np.exp(margins - margins.max(axis=1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
+
+_FUNCTIONS: dict[str, Callable[[Doubles], Doubles]] = {
+    "identity": lambda margins: margins,
+    "sigmoid": lambda margins: np.exp(-np.logaddexp(0, -margins)),
+    "softmax": _softmax,
+    "exp": np.exp,
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """scores = function(scale * margins), with a score for each margin."""
+
+    function: str = "identity"
+    scale: float = 1.0
+
+    def __call__(self, margins: Doubles) -> Doubles:
+        return _FUNCTIONS[self.function](self.scale * margins)

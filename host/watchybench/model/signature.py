@@ -1,0 +1,45 @@
+"""What a model takes and gives, whatever is inside it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from watchybench.model.arrays import Doubles, Ints
+from watchybench.model.links import Link
+
+Output = Literal["margins", "scores", "label"]
+Value = str | int | float | bool
+"""A class label or a category, as the user wrote it."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input, and the step that each of its values takes before any test sees it."""
+
+    name: str | None = None
+    categories: tuple[Value, ...] | None = None
+    """The user's values, in the order of their codes. Tables and frames are mapped through it."""
+    missing_band: tuple[float, float] | None = None
+    """Values within these closed bounds are missing, as NaN always is."""
+    rounding: Literal["floor", "truncate", "exact"] = "floor"
+    """How a category test makes a code of a fraction. With "exact", a fraction is in no set."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    features: tuple[Feature, ...]
+    outputs: int
+    link: Link
+    classes: tuple[Value, ...] | None = None
+    """None unless the model is a classifier."""
+    label_threshold: float = 0.0
+    """A lone margin above this gives the second class."""
+    source: str = ""
+    """The library and kind of model, for people to read."""
+
+    def labels(self, margins: Doubles) -> Ints:
+        """Indexes into `classes`. A tie goes to the first class."""
+        if self.outputs == 1:
+            return (margins[:, 0] > self.label_threshold).astype(np.int32)
+        return np.asarray(margins.argmax(axis=1), dtype=np.int32)

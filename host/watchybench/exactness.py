@@ -1,0 +1,130 @@
+"""What "exact" means: the one comparison of margins, scores and labels with the trainer's.
+
+- A margin is within 1e-5 of the trainer's, relative to the larger of that margin and the output's scale.
+  Against a trainer that sums in float32, that trainer's own rounding is allowed too.
+- A score is the link of such margins, to float32 accuracy.
+- A label is the trainer's, unless another class is within the tolerance. Tied votes go to the first class.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from watchybench.model import evaluate
+from watchybench.model.arrays import Bools, Doubles, Ints, Rows
+from watchybench.model.forest import Forest
+from watchybench.model.signature import Output, Signature
+from watchybench.model.trained import Trained
+
+TOLERANCE = 1e-5
+_FLOAT32_ROUNDING = 2.0**-24
+_SCORE_ACCURACY = 16 * _FLOAT32_ROUNDING
+_SMALLEST_SCORE = float(np.finfo(np.float32).tiny)
+_SAME_VOTES = 1e-12
+_LEAVES_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """The trainer's margins for some rows. Get it once, and judge any number of builds with it."""
+
+    trained: Trained
+    rows: Rows
+    margins: Doubles
+
+    @property
+    def by_trainer(self) -> bool:
+        """False when the trainer's library is absent, and the model's leaves were summed in NumPy."""
+        return self.trained.oracle is not None
+
+    def wrong(self, output: Output, answers: Rows | Ints) -> Bools:
+        """Which rows were answered wrongly. Labels are class indexes; the others are rows by outputs."""
+        forest = self.trained.model
+        answers = np.asarray(answers).reshape(len(self.rows) if output == "label" else self.margins.shape)
+        slack = TOLERANCE * np.maximum(np.abs(self.margins), forest.scale)
+        wrong = ~_right(forest, output, self.margins, slack, answers)
+        if self.trained.sums_in_float32 and wrong.any():
+            slack = slack[wrong] + _float32_rounding(forest, self.rows[wrong])
+            wrong[wrong] = ~_right(forest, output, self.margins[wrong], slack, answers[wrong])
+        return wrong
+
+    def mismatches(self, output: Output, answers: Rows | Ints) -> int:
+        return int(self.wrong(output, answers).sum())
+
+    def answers(self, output: Output) -> Doubles | Ints:
+        """The trainer's answers, in the form that `wrong` takes."""
+        signature = self.trained.model.signature
+        if output == "label":
+            return signature.labels(self.margins)
+        return signature.link(self.margins) if output == "scores" else self.margins
+
+
+def expect(trained: Trained, rows: Rows) -> Expected:
+    """Asks the trainer. Pass the rows at the width that the code under test is given."""
+    if trained.oracle is None or not len(rows):
+        margins = evaluate.margins(trained.model, rows)
+    else:
+        margins = np.asarray(trained.oracle(rows), dtype=np.float64)
+    return Expected(trained, rows, margins.reshape(len(rows), trained.model.signature.outputs))
+
+
+def _right(forest: Forest, output: Output, margins: Doubles, slack: Doubles, answers: Rows | Ints) -> Bools:
+    if output == "label":
+        return _right_labels(forest, margins, slack, answers.astype(np.int64))
+    with np.errstate(over="ignore", invalid="ignore"):
+        if output == "margins":
+            low, high = margins - slack, margins + slack
+        else:
+            low, high = _score_bounds(forest.signature, margins, slack)
+        overflowed = np.isinf(answers) & (
+            (answers == low.astype(np.float32)) | (answers == high.astype(np.float32))
+        )
+        return np.asarray((((answers >= low) & (answers <= high)) | overflowed).all(axis=1))
+
+
+def _score_bounds(signature: Signature, margins: Doubles, slack: Doubles) -> tuple[Doubles, Doubles]:
+    """A score is most extreme when its own margin errs one way and all the others err the other way."""
+    ends = np.empty((2, *margins.shape))
+    for output, own in enumerate(2 * np.eye(signature.outputs) - 1):
+        for end, direction in zip(ends, (own, -own), strict=True):
+            end[:, output] = signature.link(margins + direction * slack)[:, output]
+    low, high = ends.min(axis=0), ends.max(axis=0)
+    return (
+        low * (1 - np.sign(low) * _SCORE_ACCURACY) - _SMALLEST_SCORE,
+        high * (1 + np.sign(high) * _SCORE_ACCURACY) + _SMALLEST_SCORE,
+    )
+
+
+def _right_labels(forest: Forest, margins: Doubles, slack: Doubles, labels: Ints) -> Bools:
+    if forest.signature.outputs == 1:
+        margins = np.hstack([np.full_like(margins, forest.signature.label_threshold), margins])
+        slack = np.hstack([slack, slack])
+    row = np.arange(len(margins))
+    best = margins.argmax(axis=1)
+    behind = margins[row, best, None] - margins
+    allowed = behind < np.maximum(slack, slack[row, best, None])
+    allowed[row, best] = True
+    if _counts_votes(forest):
+        tied = behind <= _SAME_VOTES * forest.scale.max()
+        allowed &= ~(tied & (tied.cumsum(axis=1) > 1))
+    known = (labels >= 0) & (labels < margins.shape[1])
+    return np.asarray(known & allowed[row, np.where(known, labels, 0)])
+
+
+def _counts_votes(forest: Forest) -> bool:
+    weights = np.abs(forest.value[forest.value != 0])
+    return bool(len(weights) and (weights == weights[0]).all())
+
+
+def _float32_rounding(forest: Forest, rows: Rows) -> Doubles:
+    """The most that adding these rows' leaves in float32, tree by tree, can be off by."""
+    bound = np.tile(np.abs(forest.base), (len(rows), 1))
+    step = max(1, _LEAVES_AT_ONCE // max(1, forest.trees * forest.width))
+    for start in range(0, len(rows), step):
+        values = forest.value[evaluate.leaves(forest, rows[start : start + step])]
+        for first in np.unique(forest.tree_output):
+            outputs = slice(first, first + forest.width)
+            leaves = values[:, forest.tree_output == first]
+            magnitudes = np.abs(leaves.cumsum(axis=1)) + np.abs(forest.base[outputs]) + np.abs(leaves)
+            bound[start : start + step, outputs] += magnitudes.sum(axis=1)
+    return _FLOAT32_ROUNDING * bound

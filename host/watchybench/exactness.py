@@ -7,14 +7,19 @@
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from watchybench.model import evaluate
 from watchybench.model.arrays import Bools, Doubles, Ints, Rows
 from watchybench.model.forest import Forest
 from watchybench.model.signature import Output, Signature
 from watchybench.model.trained import Trained
+
+Answers = NDArray[np.number[Any]]
+"""Class indexes for labels, and rows by outputs for margins and scores."""
 
 TOLERANCE = 1e-5
 _FLOAT32_ROUNDING = 2.0**-24
@@ -37,10 +42,10 @@ class Expected:
         """False when the trainer's library is absent, and the model's leaves were summed in NumPy."""
         return self.trained.oracle is not None
 
-    def wrong(self, output: Output, answers: Rows | Ints) -> Bools:
-        """Which rows were answered wrongly. Labels are class indexes; the others are rows by outputs."""
+    def wrong(self, output: Output, answers: Answers) -> Bools:
+        """Which rows were answered wrongly."""
         forest = self.trained.model
-        answers = np.asarray(answers).reshape(len(self.rows) if output == "label" else self.margins.shape)
+        answers = np.reshape(answers, self.margins.shape[: 1 if output == "label" else 2])
         slack = TOLERANCE * np.maximum(np.abs(self.margins), forest.scale)
         wrong = ~_right(forest, output, self.margins, slack, answers)
         if self.trained.sums_in_float32 and wrong.any():
@@ -48,10 +53,10 @@ class Expected:
             wrong[wrong] = ~_right(forest, output, self.margins[wrong], slack, answers[wrong])
         return wrong
 
-    def mismatches(self, output: Output, answers: Rows | Ints) -> int:
+    def mismatches(self, output: Output, answers: Answers) -> int:
         return int(self.wrong(output, answers).sum())
 
-    def answers(self, output: Output) -> Doubles | Ints:
+    def answers(self, output: Output) -> Answers:
         """The trainer's answers, in the form that `wrong` takes."""
         signature = self.trained.model.signature
         if output == "label":
@@ -68,7 +73,7 @@ def expect(trained: Trained, rows: Rows) -> Expected:
     return Expected(trained, rows, margins.reshape(len(rows), trained.model.signature.outputs))
 
 
-def _right(forest: Forest, output: Output, margins: Doubles, slack: Doubles, answers: Rows | Ints) -> Bools:
+def _right(forest: Forest, output: Output, margins: Doubles, slack: Doubles, answers: Answers) -> Bools:
     if output == "label":
         return _right_labels(forest, margins, slack, answers.astype(np.int64))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -127,4 +132,4 @@ def _float32_rounding(forest: Forest, rows: Rows) -> Doubles:
             leaves = values[:, forest.tree_output == first]
             magnitudes = np.abs(leaves.cumsum(axis=1)) + np.abs(forest.base[outputs]) + np.abs(leaves)
             bound[start : start + step, outputs] += magnitudes.sum(axis=1)
-    return _FLOAT32_ROUNDING * bound
+    return np.asarray(_FLOAT32_ROUNDING * bound)

@@ -1,0 +1,5 @@
+"""The command line: the only code that prints."""
+
+from watchybench.cli.app import main
+
+__all__ = ["main"]

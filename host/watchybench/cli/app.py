@@ -1,0 +1,92 @@
+"""The list of commands, and the one place where a failure becomes a line and an exit status."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from watchybench import progress
+from watchybench.cli import steps, terminal
+from watchybench.errors import InputError, WatchybenchError
+
+# Each is the function, or the Typer group, of that name in the file of that name. So that `--help` stays
+# quick, a command imports NumPy and everything heavier inside its function.
+COMMANDS: tuple[str, ...] = (
+    # commands
+)
+
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress.listening(steps.listener()):
+            status = _application(arguments[0])(arguments, prog_name="watchybench", standalone_mode=False)
+    except WatchybenchError as error:
+        return _fail(str(error), error.status)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), InputError.status)
+    except OSError as error:
+        return _fail(*_system_failure(error))
+    except MemoryError:
+        return _fail("This computer ran out of memory.", WatchybenchError.status)
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    if status == INTERRUPTED:
+        terminal.say("Interrupted.")
+    return int(status or 0)
+
+
+def _application(wanted: str) -> typer.Typer:
+    application = typer.Typer(
+        callback=_watchybench,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+        command = getattr(import_module(f"watchybench.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            application.add_typer(command, name=name)
+        else:
+            application.command(name)(command)
+    return application
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        terminal.emit(f"watchybench {version('watchybench')}")
+        raise typer.Exit
+
+
+def _watchybench(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Compile decision forests to fast, exact C, and measure them on a Watchy, an emulator or this computer.
+
+    Start with: watchybench deploy --model d2_depth8_mdd
+    """
+
+
+def _system_failure(error: OSError) -> tuple[str, int]:
+    bad_path = isinstance(error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError)
+    message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    return message, (InputError if bad_path else WatchybenchError).status
+
+
+def _fail(message: str, status: int) -> int:
+    terminal.say(f"error: {' '.join(line.strip() for line in message.splitlines())}", style="red")
+    return status

@@ -1,0 +1,64 @@
+"""Results go to standard output and messages to standard error. Users' text is never markup or an escape."""
+
+import json
+import sys
+from collections.abc import Collection, Iterable, Sequence
+
+import typer
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def safe(text: object) -> str:
+    """The text on one line, with control characters spelled out so that a terminal cannot act on them."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def say(text: str, style: str | None = None) -> None:
+    """Prints one line of progress or advice on standard error."""
+    err.print(safe(text), style=style, soft_wrap=True)
+
+
+def emit(text: str = "", style: str | None = None) -> None:
+    """Prints one line of the result on standard output."""
+    out.print(safe(text), style=style, soft_wrap=True)
+
+
+def emit_json(result: object) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def columns(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()
+) -> list[Text]:
+    """A line for each row, aligned under bold headers. `right` holds the indexes of right-aligned columns."""
+    lines = [[safe(cell) for cell in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        gap = " " * (widths[index] - cell_len(cell))
+        return gap + cell if index in right else cell + gap
+
+    return [
+        Text("  ".join(padded(*cell) for cell in enumerate(line)).rstrip(), style="" if number else "bold")
+        for number, line in enumerate(lines)
+    ]
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> None:
+    """Prints `columns` on standard output. No cell is cut short, whatever the terminal's width."""
+    for line in columns(headers, rows, right):
+        out.print(line, soft_wrap=True)
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def confirm(question: str) -> bool:
+    """Asks on standard error. With nobody there to answer, the answer is no."""
+    return can_ask() and typer.confirm(safe(question), default=False, err=True)

@@ -18,6 +18,10 @@ _FUNCTIONS: dict[str, Callable[[Doubles], Doubles]] = {
     "sigmoid": lambda margins: np.exp(-np.logaddexp(0, -margins)),
     "softmax": _softmax,
     "exp": np.exp,
+    "softplus": lambda margins: np.logaddexp(0, margins),
+    "signed_square": lambda margins: margins * np.abs(margins),
+    "step": lambda margins: (margins > 0).astype(np.float64),
+    "tanh": np.tanh,
 }
 
 

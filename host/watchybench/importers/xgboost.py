@@ -1,0 +1,196 @@
+"""XGBoost 2 and 3, from the document that its .json and .ubj files hold.
+
+XGBoost rounds inputs to float32 and goes left on `x < t`, as Forest does. A category in a node's set goes
+right, so those nodes' children change places. The library itself is imported only when the oracle is asked.
+"""
+
+import json
+import math
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from watchybench.errors import InputError
+from watchybench.importers import ubjson
+from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, Tree, assemble, within
+from watchybench.importers.fields import custom_objective, refuse_unknown
+from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.links import Link
+from watchybench.model.signature import Feature, Signature, Value
+from watchybench.model.trained import Trained
+
+_OBJECTIVES = {
+    "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
+    "reg:quantileerror binary:logitraw rank:pairwise rank:ndcg rank:map",
+    "sigmoid": "reg:logistic binary:logistic",
+    "exp": "count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
+    "softmax": "multi:softmax multi:softprob",
+    "step": "binary:hinge",
+}
+_LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+_TREE_FIELDS = (
+    "base_weights categories categories_nodes categories_segments categories_sizes default_left id "
+    "leaf_weights left_children loss_changes parents right_children split_conditions split_indices "
+    "split_type sum_hessian tree_param"
+)
+
+
+def _floats(values: Any) -> Doubles:
+    """JSON spells each float32 with the fewest digits that identify it."""
+    with np.errstate(over="ignore"):
+        return np.asarray(values, dtype=np.float32).astype(np.float64)
+
+
+def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
+    refuse_unknown("XGBoost", stored, _TREE_FIELDS)
+    refuse_unknown("XGBoost", stored["tree_param"], "num_deleted num_feature num_nodes size_leaf_vector")
+    left, right = (np.array(stored[side], dtype=np.int64) for side in ("left_children", "right_children"))
+    missing_left = np.array(stored["default_left"], dtype=bool)
+    value = threshold = _floats(stored["split_conditions"])
+    if (width := int(stored["tree_param"]["size_leaf_vector"])) > 1:
+        if "leaf_weights" in stored:
+            value = _floats(stored["leaf_weights"]).reshape(-1, width)[np.where(left < 0, right, 0)]
+        else:
+            value = _floats(stored["base_weights"]).reshape(-1, width)
+    sets = {}
+    kinds = np.asarray(stored.get("split_type", ()))
+    if kinds.any():
+        if not np.isin(kinds, (0, 1)).all():
+            raise InputError("The XGBoost model has an unknown split_type.")
+        spans = zip(stored["categories_segments"], stored["categories_sizes"], strict=True)
+        listed = dict(zip(map(int, stored["categories_nodes"]), spans, strict=True))
+        for node in np.flatnonzero((kinds == 1) & (left >= 0)).tolist():
+            start, size = listed[node]
+            sets[node] = tuple(map(int, stored["categories"][start : start + size]))
+            left[node], right[node], missing_left[node] = right[node], left[node], not missing_left[node]
+    cover = stored.get("sum_hessian", np.zeros(len(left)))
+    return Tree(
+        left,
+        right,
+        stored["split_indices"],
+        threshold,
+        missing_left,
+        value * weight,
+        _floats(cover),
+        output,
+        sets,
+    )
+
+
+def _categories(stored: dict[str, Any]) -> tuple[Value, ...] | None:
+    if "offsets" not in stored:
+        return tuple(np.asarray(stored["values"]).tolist()) or None
+    text = np.asarray(stored["values"]).astype(np.uint8).tobytes()
+    return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"])) or None
+
+
+def _features(learner: dict[str, Any], model: dict[str, Any], missing: float | None) -> tuple[Feature, ...]:
+    count = within(int(learner["learner_model_param"]["num_feature"]), MAX_FEATURES, "features")
+    names = [str(name) for name in learner.get("feature_names", ())] or [None] * count
+    categories = [_categories(stored) for stored in model.get("cats", {}).get("enc", ())] or [None] * count
+    band = None if missing is None or math.isnan(missing) else (float(_floats(missing)),) * 2
+    return tuple(
+        Feature(name, known, band) for _, name, known in zip(range(count), names, categories, strict=True)
+    )
+
+
+def _base(stored: str, link: str, outputs: int) -> Doubles:
+    """The base score is stored after the link, but for softmax. XGBoost undoes the link in float32."""
+    score = np.array(stored.strip("[]").split(","), dtype=np.float32)
+    with np.errstate(all="ignore"):
+        margin = -np.log(1 / score - 1) if link == "sigmoid" else np.log(score) if link == "exp" else score
+    return np.broadcast_to(margin.astype(np.float64), outputs)
+
+
+def _oracle(data: bytes, rounds: int, outputs: int, missing: float | None) -> Callable[[Rows], Doubles]:
+    @cache
+    def booster() -> Any:
+        import xgboost
+
+        return xgboost.Booster({"verbosity": 0}, model_file=bytearray(data))
+
+    def margins(rows: Rows) -> Doubles:
+        if not len(rows):
+            return np.zeros((0, outputs))
+        found = booster().inplace_predict(
+            np.ascontiguousarray(rows),
+            iteration_range=(0, rounds),
+            predict_type="margin",
+            missing=np.nan if missing is None else missing,
+            validate_features=False,
+        )
+        return np.asarray(found, dtype=np.float64).reshape(len(rows), outputs)
+
+    return margins
+
+
+def from_document(document: Any, data: bytes, missing: float | None, wrapper: Any = None) -> Trained:
+    """`data` is the document's bytes, and `wrapper` the scikit-learn estimator that held it, if any."""
+    learner = document["learner"]
+    booster, sizes, attributes = (
+        learner["gradient_booster"],
+        learner["learner_model_param"],
+        learner["attributes"],
+    )
+    if booster["name"] not in ("gbtree", "dart"):
+        raise InputError(
+            f"The XGBoost booster is {booster['name']!r}, which has no trees. Use gbtree or dart."
+        )
+    model = booster.get("gbtree", booster)["model"]
+    refuse_unknown(
+        "XGBoost",
+        learner,
+        "attributes feature_names feature_types gradient_booster learner_model_param objective",
+    )
+    refuse_unknown("XGBoost", sizes, "base_score boost_from_average num_class num_feature num_target")
+    refuse_unknown("XGBoost", booster, "name model gbtree weight_drop")
+    refuse_unknown("XGBoost", model, "cats gbtree_model_param iteration_indptr tree_info trees weight_drop")
+    objective = learner["objective"]["name"]
+    if objective not in _LINKS:
+        raise InputError(f"The XGBoost objective {objective!r} has an unknown link.")
+    link = _LINKS[objective]
+    outputs = within(max(int(sizes["num_class"]), int(sizes.get("num_target", 1))), MAX_OUTPUTS, "outputs")
+
+    # The estimators predict with the best round of early stopping, also after loading. A Booster uses all.
+    stored, rounds = model["trees"], 0
+    if len(stored) != int(model["gbtree_model_param"]["num_trees"]):
+        raise ValueError("it holds another number of trees than it declares")
+    saved_by = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")
+    if (wrapper is not None or "scikit_learn" in attributes) and "best_iteration" in attributes:
+        rounds = int(attributes["best_iteration"]) + 1
+        stored = stored[: model["iteration_indptr"][rounds]]
+    weights = _floats(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
+    trees = [_tree(tree, int(model["tree_info"][i]), weights[i]) for i, tree in enumerate(stored)]
+
+    classifier = (
+        saved_by == "classifier" or hasattr(wrapper, "predict_proba") or objective.startswith("binary:")
+    )
+    classes = tuple(range(max(2, outputs))) if link == "softmax" or (classifier and outputs == 1) else None
+    signature = Signature(
+        features=_features(learner, model, missing),
+        outputs=outputs,
+        link=Link(link),
+        classes=classes,
+        # XGBClassifier cuts the score at 0.5, whatever the link.
+        label_threshold={"identity": 0.5, "exp": math.log(0.5)}.get(link, 0.0) if classes else 0.0,
+        source=f"XGBoost {booster['name']}, {objective}",
+    )
+    forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs))
+    oracle = _oracle(data, rounds, outputs, missing) if find_spec("xgboost") else None
+    return Trained(forest, oracle, sums_in_float32=True)
+
+
+def from_object(model: Any, missing: float | None) -> Trained:
+    """A Booster, or an estimator that wraps one."""
+    wrapper = model if hasattr(model, "get_booster") else None
+    if wrapper is not None:
+        if callable(wrapper.objective):
+            raise custom_objective("Pass model.get_booster() to get what the Booster predicts.")
+        model = wrapper.get_booster()
+        missing = wrapper.missing if missing is None else missing
+    data = bytes(model.save_raw("ubj"))
+    return from_document(ubjson.loads(data), data, missing, wrapper)

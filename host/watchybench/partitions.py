@@ -48,7 +48,8 @@ def app_partition(board: Board, path: Path | None = None) -> Partition:
     end = max((partition.end for partition in partitions), default=0)
     if board.flash_bytes is not None and end > board.flash_bytes:
         raise InputError(
-            f"{path} lays out {format_size(end)}, but {board.name} has {format_size(board.flash_bytes)} of flash."
+            f"{path} lays out {format_size(end)}, "
+            f"but {board.name} has {format_size(board.flash_bytes)} of flash."
         )
     apps = [partition for partition in partitions if partition.type == "app"]
     if not apps:

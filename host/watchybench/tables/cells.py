@@ -1,0 +1,140 @@
+"""A column of cells becomes numbers, or the codes of a model's categories."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from watchybench.model.arrays import Doubles
+from watchybench.model.signature import Value
+from watchybench.tables import notation
+from watchybench.tables.arrow import ends_in_digit, to_arrow, to_numpy
+from watchybench.tables.table import DecimalMark, listed, shown
+
+UNSEEN = -1.0
+
+
+class CellError(Exception):
+    def __init__(self, index: int, complaint: str) -> None:
+        super().__init__(complaint)
+        self.index = index
+
+
+def numbers(column: pa.Array, decimal: DecimalMark | None) -> Doubles:
+    """Each cell's nearest float64, and NaN where it is missing."""
+    column = _plain(column)
+    if _is_numeric(column.type):
+        return to_numpy(column.cast(pa.float64(), safe=False))
+
+    def slowly(cells: pa.Array) -> Doubles:
+        return _by_distinct(cells, lambda cell: notation.number(str(cell), decimal))
+
+    if column.type == pa.string():
+        with suppress(pa.ArrowInvalid, CellError):
+            return _mostly_by_arrow(column, decimal, slowly)
+    return slowly(column)
+
+
+class Categories:
+    """Finds a cell's code: by its exact value first and, if `forgiving`, as it was probably meant."""
+
+    def __init__(self, values: Sequence[Value], forgiving: bool, decimal: DecimalMark | None) -> None:
+        self._values = values
+        self._forgiving = forgiving
+        self._decimal = decimal
+        self._exact: dict[object, int] = {value: code for code, value in enumerate(values)}
+        meanings = [self._meaning(value) for value in values]
+        counts = Counter(meanings)
+        self._meant = {meaning: code for code, meaning in enumerate(meanings) if counts[meaning] == 1}
+        self._all_words = all(isinstance(meaning, str) for meaning in meanings)
+        self._all_numbers = not any(isinstance(value, str) for value in values)
+
+    def codes(self, column: pa.Array) -> Doubles:
+        """NaN for a missing cell, and UNSEEN for a value that is no category."""
+        return _by_distinct(_plain(column), self._code)
+
+    def _code(self, cell: object) -> float:
+        if cell in self._exact:
+            return self._exact[cell]
+        if isinstance(cell, str) and cell.strip() in self._exact and self._forgiving:
+            return self._exact[cell.strip()]
+        if notation.is_missing(str(cell)):
+            return math.nan
+        meaning = self._meaning(cell)
+        if meaning in self._meant and (self._forgiving or not isinstance(meaning, str)):
+            return self._meant[meaning]
+        if self._all_words and not isinstance(meaning, str):
+            if not self._forgiving and meaning in range(len(self._values)):
+                return meaning
+            raise ValueError(f"is a number, but the categories are {listed(list(map(str, self._values)))}")
+        if self._all_numbers and isinstance(meaning, str):
+            raise ValueError("is not a number")
+        return UNSEEN
+
+    def _meaning(self, value: object) -> float | str:
+        if isinstance(value, int | float):
+            return value
+        with suppress(ValueError):
+            if not notation.is_missing(str(value)):
+                return notation.number(str(value), self._decimal)
+        return notation.folded(value)
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type):
+        return column.cast(pa.string())
+    if pa.types.is_nested(column.type) and len(column):
+        raise CellError(0, f"it holds {column.type}, not one value")
+    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
+    return any(test(kind) for test in tests)
+
+
+def _mostly_by_arrow(
+    text: pa.Array, decimal: DecimalMark | None, slowly: Callable[[pa.Array], Doubles]
+) -> Doubles:
+    """Arrow parses plain numbers, correctly rounded. The few other cells, such as `?`, go slowly."""
+    plain = ends_in_digit(text)
+    if plain.all():
+        return _by_arrow(text, decimal)
+    text = pc.ascii_trim_whitespace(text)
+    plain = ends_in_digit(text)
+    values = np.empty(len(text))
+    values[plain] = _by_arrow(text.take(to_arrow(np.flatnonzero(plain))), decimal)
+    values[~plain] = slowly(text.take(to_arrow(np.flatnonzero(~plain))))
+    return values
+
+
+def _by_arrow(text: pa.Array, decimal: DecimalMark | None) -> Doubles:
+    if decimal == ",":
+        # A point may group thousands here, so it is spoiled for Arrow and left to `notation`.
+        text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    if len(text) and text[0].as_py().startswith(" "):
+        text = pc.ascii_trim_whitespace(text)
+    try:
+        return to_numpy(text.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return to_numpy(pc.ascii_trim_whitespace(text).cast(pa.float64()))
+
+
+def _by_distinct(column: pa.Array, convert: Callable[[object], float]) -> Doubles:
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan)
+    encoded = column.dictionary_encode()
+    indexes = to_numpy(encoded.indices, null=-1)
+    values = np.full(len(encoded.dictionary) + 1, np.nan)
+    for index, cell in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            values[index] = convert(cell)
+        except ValueError as error:
+            raise CellError(int(np.argmax(indexes == index)), f"{shown(cell)} {error}") from None
+    return np.asarray(values[indexes])

@@ -1,0 +1,190 @@
+"""CSV and its kin. The layout comes from the first rows; Arrow then splits blocks of lines, side by side."""
+
+import csv
+from collections.abc import Collection, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from watchybench.errors import InputError
+from watchybench.sizes import MIB, format_size
+from watchybench.tables import header, notation
+from watchybench.tables.arrow import to_arrow
+from watchybench.tables.table import Batch, Table
+from watchybench.tables.threads import ahead
+
+BLOCK_BYTES = 2 * MIB
+LONGEST_ROW_BYTES = 16 * MIB
+_SAMPLE_BYTES = MIB // 4
+_FEWEST_SAMPLE_ROWS = 12
+_SEPARATORS = "\t;|,"
+"""The rarer first: it wins a tie, since 1,5;2,5 also splits evenly at its commas."""
+_QUOTED_LINES = 1000
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def open_delimited(source: str, chunks: Iterator[bytes], wanted: Collection[str]) -> Table:
+    blocks = _blocks(source, chunks)
+    head = next(blocks, b"").removeprefix(_BYTE_ORDER_MARK)
+    lines = head.splitlines(keepends=True)
+    sample = [_text(source, line) for line in _sample(lines)]
+    separator = _separator(source, sample)
+    rows, line_counts = _split(source, sample, separator)
+    layout = header.find_layout(source, rows, wanted)
+    decimal = notation.decimal_mark(chain.from_iterable(rows[layout.start :]))
+    table = Table(source, layout.names, layout.width, iter(()), True, decimal, layout.spare)
+    if decimal is None and separator == ";":
+        table.decimal = ","
+    skipped = sum(map(len, lines[: line_counts[layout.start]]))
+    table.batches = _batches(table, chain([head[skipped:]], blocks), separator, layout.start + 1)
+    return table
+
+
+def without_blank_rows(table: Table, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Drops rows with nothing in any cell, and notes those that had data after them."""
+    kept = last = 0
+    first = None
+    for batch in batches:
+        blank = np.arange(len(batch.row_numbers))
+        for column in batch.columns:
+            if len(blank):
+                lengths = pc.binary_length(pc.utf8_trim_whitespace(column.take(to_arrow(blank))))
+                blank = blank[np.from_dlpack(lengths) == 0]
+        if len(blank):
+            rows = np.delete(np.arange(len(batch.row_numbers)), blank)
+            batch = Batch([column.take(to_arrow(rows)) for column in batch.columns], batch.row_numbers[rows])
+        if len(batch.row_numbers):
+            first, last = first or int(batch.row_numbers[0]), int(batch.row_numbers[-1])
+            kept += len(batch.row_numbers)
+            yield batch
+    if first and (gaps := last + 1 - first - kept):
+        table.notes.append(f"Skipped {gaps:,} blank {'row' if gaps == 1 else 'rows'} inside {table.source}.")
+
+
+def _blocks(source: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The same bytes, cut between rows."""
+    rest = b""
+    for chunk in chunks:
+        block = rest + chunk if rest else chunk
+        end = _last_row_end(block) if len(block) >= BLOCK_BYTES else 0
+        if end:
+            yield block[:end]
+        rest = block[end:]
+        if len(rest) > LONGEST_ROW_BYTES:
+            raise InputError(f"{source} has a row of over {format_size(LONGEST_ROW_BYTES)}. Is it a table?")
+    if rest:
+        yield rest
+
+
+def _last_row_end(block: bytes) -> int:
+    """After the last line end outside quotes. A lone quote, as in 5" disk, is not waited for."""
+    newline = b"\n" if b"\n" in block else b"\r"
+    last = end = block.rfind(newline) + 1
+    quotes = block.count(b'"', 0, end) if b'"' in block else 0
+    for _ in range(_QUOTED_LINES):
+        if not end:
+            break
+        if quotes % 2 == 0:
+            return end
+        before = block.rfind(newline, 0, end - 1) + 1
+        quotes, end = quotes - block.count(b'"', before, end), before
+    return last
+
+
+def _sample(lines: list[bytes]) -> Iterator[bytes]:
+    size = 0
+    for count, line in enumerate(lines):
+        if count >= _FEWEST_SAMPLE_ROWS and size > _SAMPLE_BYTES:
+            return
+        if count >= header.SAMPLE_ROWS and size > header.SAMPLE_ROWS * 10:
+            return
+        size += len(line)
+        yield line
+
+
+def _text(source: str, line: bytes) -> str:
+    try:
+        return line.replace(b"\0", b"\xff").decode()
+    except UnicodeDecodeError:
+        raise _not_text(source) from None
+
+
+def _not_text(source: str) -> InputError:
+    return InputError(f"{source} is not UTF-8 text. Save it as CSV UTF-8, .xlsx, .parquet or .npy.")
+
+
+def _split(source: str, lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and how many lines come before each and before the end."""
+    reader = csv.reader(lines, delimiter=separator)
+    rows, line_counts = [], [0]
+    try:
+        for row in reader:
+            rows.append(row)
+            line_counts.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"{source}, row {len(rows) + 1}: {error}.") from None
+    return rows, line_counts
+
+
+def _separator(source: str, lines: list[str]) -> str:
+    """The one that gives the most numbers in rows of one length. A space counts only if no other does."""
+
+    def merit(separator: str) -> tuple[int, int]:
+        if not any(separator in line for line in lines):
+            return (0, 0)
+        rows = _split(source, lines, separator)[0]
+        width = header.usual_width(rows)
+        even = [row for row in rows if len(row) == width > 1]
+        return sum(map(notation.is_number, chain.from_iterable(even))), len(even)
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    best = max(merits, key=merits.__getitem__)
+    if any(merits[best]):
+        return best
+    return " " if merit(" ")[0] else ","
+
+
+def _batches(table: Table, blocks: Iterator[bytes], separator: str, first_row: int) -> Iterator[Batch]:
+    def numbered() -> Iterator[Batch]:
+        row = first_row
+        for columns, uneven in ahead(lambda block: _parse(table, block, separator), filter(None, blocks)):
+            for number, text, cells in uneven:
+                if text.strip(_SEPARATORS + ' "') and not text.lstrip().startswith("#"):
+                    raise InputError(
+                        f"{table.source}, row {row + number}: it has {cells} "
+                        f"{'cell' if cells == 1 else 'cells'}, and the other rows have {table.width}."
+                    )
+            count = len(columns[0]) + len(uneven)
+            yield Batch(columns, row + np.delete(np.arange(count), [number for number, *_ in uneven]))
+            row += count
+
+    return without_blank_rows(table, numbered())
+
+
+def _parse(table: Table, block: bytes, separator: str) -> tuple[list[pa.Array], list[tuple[int, str, int]]]:
+    """The columns as text, and the index, text and length of each row that has another length."""
+    uneven = []
+
+    def set_aside(row: Any) -> str:
+        uneven.append((row.number - 1, row.text, row.actual_columns))
+        return "skip"
+
+    if not block.isascii():
+        _text(table.source, block)
+    names = [str(column) for column in range(table.width)]
+    try:
+        parsed = pa.csv.read_csv(
+            pa.BufferReader(block),
+            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{table.source} cannot be read as CSV: {error}") from None
+    return [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed
+    ], uneven

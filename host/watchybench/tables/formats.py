@@ -1,0 +1,138 @@
+"""Opens a table by its file's ending, or wraps one that is already in memory."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from watchybench.errors import InputError
+from watchybench.tables.arrow import to_arrow
+from watchybench.tables.delimited import BLOCK_BYTES, open_delimited
+from watchybench.tables.sheets import open_workbook
+from watchybench.tables.table import CELLS_AT_ONCE, Batch, Table
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def open_table(path: Path, wanted: Collection[str] = ()) -> Table:
+    """`wanted` holds column names that help to find the header and the sheet."""
+    ending = path.suffix.lower()
+    path.stat()
+    if ending in _WORKBOOKS:
+        return open_workbook(path, wanted)
+    if ending in (".parquet", ".pq"):
+        return _open_parquet(path)
+    if ending == ".npy":
+        with _readable(path):
+            return _array_table(str(path), np.lib.format.open_memmap(path, mode="r"))
+    return open_delimited(str(path), _chunks(path, _UNPACKERS.get(ending, partial(open, mode="rb"))), wanted)
+
+
+def table_of(data: Any, source: str = "the data") -> Table:
+    """A pandas frame, an array or a list of rows. Columns that are merely numbered count as unnamed."""
+    if hasattr(data, "iloc") and data.ndim == 2:
+        named = any(isinstance(name, str) for name in data.columns)
+        columns = [_to_column(column) for _, column in data.items()]
+        batch = Batch(columns, np.arange(1, len(data) + 1))
+        return Table(
+            source, tuple(map(str, data.columns)) if named else None, len(columns), iter([batch]), decimal="."
+        )
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError(f"The rows of {source} differ in length.") from None
+    if array.dtype.kind in "SU" and not isinstance(data, np.ndarray):
+        array = np.asarray(data, dtype=object)
+    return _array_table(source, array)
+
+
+def _only_member(path: Path) -> Any:
+    archive = zipfile.ZipFile(path)
+    files = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and not member.filename.startswith("__MACOSX/")
+    ]
+    if len(files) != 1:
+        raise InputError(f"{path} holds {len(files)} files. Unpack it, and name the table.")
+    return archive.open(files[0])
+
+
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+    ".zst": partial(pa.input_stream, compression="zstd"),
+}
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    """Turns each library's complaint about a damaged file into one line."""
+    damage = (OSError, EOFError, ValueError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+    try:
+        yield
+    except InputError:
+        raise
+    except (*damage, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _chunks(path: Path, opener: Callable[[Path], Any]) -> Iterator[bytes]:
+    with _readable(path), opener(path) as stream:
+        yield from iter(partial(stream.read, BLOCK_BYTES), b"")
+
+
+def _open_parquet(path: Path) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    with _readable(path):
+        file = ParquetFile(path, buffer_size=BLOCK_BYTES // 8, pre_buffer=False)
+        stored = file.schema_arrow.names
+    kept = [column for column, name in enumerate(stored) if not name.startswith("__index_level_")]
+
+    def batches() -> Iterator[Batch]:
+        row = 1
+        with _readable(path), file:
+            for batch in file.iter_batches(batch_size=max(1, CELLS_AT_ONCE // max(1, len(kept)))):
+                yield Batch([batch.column(column) for column in kept], row + np.arange(len(batch)))
+                row += len(batch)
+
+    return Table(str(path), tuple(stored[column] for column in kept), len(kept), batches(), decimal=".")
+
+
+def _array_table(source: str, array: NDArray[Any]) -> Table:
+    names = array.dtype.names
+    if array.ndim != (1 if names else 2):
+        raise InputError(f"The shape of {source} is {array.shape}. It must be rows by columns.")
+    width = len(names) if names else array.shape[1]
+    step = max(1, CELLS_AT_ONCE // max(1, width))
+
+    def batches() -> Iterator[Batch]:
+        for start in range(0, len(array), step):
+            rows = array[start : start + step]
+            columns = [rows[name] for name in names] if names else rows.T
+            yield Batch(list(map(_to_column, columns)), start + 1 + np.arange(len(rows)))
+
+    return Table(source, names, width, batches(), decimal=".")
+
+
+def _to_column(values: Any) -> pa.Array:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf" and values.ndim == 1:
+        return to_arrow(np.asarray(values, dtype=np.float64 if values.dtype.itemsize > 8 else None))
+    try:
+        column = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        column = pa.array([None if cell is None else str(cell) for cell in values], pa.string())
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

@@ -1,0 +1,158 @@
+"""Where the header and the data begin, in the first rows of a text file or a sheet.
+
+Only rows that cannot be data are passed over. Anything doubtful is left as data, where a bad cell is named.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from watchybench.errors import InputError
+from watchybench.tables.notation import folded, is_missing, is_number
+
+Row = Sequence[str]
+SAMPLE_ROWS = 200
+_SURELY_COUNTING = 5
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...] | None
+    width: int
+    start: int
+    """The index of the first row after the title and header."""
+    spare: tuple[int, ...]
+
+
+def is_blank(row: Row) -> bool:
+    return not any(cell.strip() for cell in row)
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].lstrip().startswith("#")
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The row length that holds the most cells."""
+    counts = Counter(len(row) for row in rows if not is_blank(row))
+    return max(counts, key=lambda width: (counts[width] * width, width), default=0)
+
+
+def find_layout(source: str, rows: Sequence[Row], wanted: Collection[str]) -> Layout:
+    """`wanted` holds the names that the header is expected to have, if any are known."""
+    width = usual_width(rows)
+    if not width:
+        raise InputError(f"{source} is empty.")
+    full = [row for row in rows if len(row) == width and not is_blank(row)]
+    numeric = _numeric_columns(full[len(full) // 2 :], width)
+    first_data = next(
+        (index for index, row in enumerate(rows) if len(row) == width and _is_data(row, numeric)), len(rows)
+    )
+    header = _by_names(rows[: first_data + 1], wanted)
+    if header is None and numeric:
+        header = _by_text(rows[:first_data], width, numeric)
+        if header is None and first_data < len(rows) and _counts_columns(source, rows[first_data], full):
+            header = first_data
+    elif header is None:
+        header = _by_novelty(rows, full)
+
+    if header is None:
+        start = next((index for index, row in enumerate(rows) if not _is_title(row, width)), len(rows))
+        return Layout(None, width, start, _empty_columns(rows[start:], width))
+    data = [row for row in rows[header + 1 :] if not is_blank(row)]
+    width = usual_width(data) or len(rows[header])
+    empty = _empty_columns(data, width)
+    names = _names(source, rows[header], width, empty)
+    spare = tuple(column for column in range(width) if not names[column] and column in (0, *empty))
+    return Layout(names, width, header + 1, spare)
+
+
+def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
+    def lead(column: int) -> int:
+        return sum(1 if is_number(row[column]) else -1 for row in rows if not is_missing(row[column]))
+
+    return [column for column in range(width) if lead(column) > 0]
+
+
+def _numbers_and_words(row: Row, columns: Collection[int]) -> tuple[int, int]:
+    cells = [row[column] for column in columns if column < len(row) and not is_missing(row[column])]
+    numbers = sum(map(is_number, cells))
+    return numbers, len(cells) - numbers
+
+
+def _is_data(row: Row, numeric: list[int]) -> bool:
+    numbers, words = _numbers_and_words(row, numeric)
+    return numbers > words and 2 * numbers >= len(numeric)
+
+
+def _is_title(row: Row, width: int) -> bool:
+    numbers, words = _numbers_and_words(row, range(len(row)))
+    alone = width > 2 and (numbers, words) == (0, 1)
+    return is_blank(row) or alone or (len(row) != width and (is_comment(row) or words >= max(1, numbers)))
+
+
+def _by_names(rows: Sequence[Row], wanted: Collection[str]) -> int | None:
+    """The first row that holds the most of the names, and over half of them."""
+    keys = set(map(folded, wanted))
+    found = [len(keys.intersection(map(folded, _uncommented(row)))) for row in rows]
+    return found.index(max(found)) if 2 * max(found) > len(keys) > 1 else None
+
+
+def _by_text(rows: Sequence[Row], width: int, numeric: list[int]) -> int | None:
+    """The fullest row that has words where the other rows have numbers."""
+
+    def fullness(index: int) -> int:
+        numbers, words = _numbers_and_words(rows[index], numeric)
+        filled = {cell.strip() for cell in rows[index]} - {""}
+        return len(filled) if words > numbers and abs(len(rows[index]) - width) <= 1 else 0
+
+    best = max(
+        range(len(rows)), key=lambda index: (fullness(index), -index if width > 1 else index), default=None
+    )
+    return best if best is not None and 2 * fullness(best) >= width else None
+
+
+def _by_novelty(rows: Sequence[Row], full: Sequence[Row]) -> int | None:
+    """With no column of numbers, a header shows only by words that never come again below it."""
+    index = next((index for index, row in enumerate(rows) if not _is_title(row, len(full[0]))), None)
+    if index is None or rows[index] not in full:
+        return None
+    below = full[full.index(rows[index]) + 1 :]
+    again = any(row[column] == name for row in below for column, name in enumerate(rows[index]) if name)
+    return None if again else index
+
+
+def _counts_columns(source: str, row: Row, full: Sequence[Row]) -> bool:
+    """Whether this is the header 0, 1, 2 ... that pandas writes for unnamed columns."""
+    numbers = [cell.strip() for cell in row if is_number(cell)]
+    if len(numbers) < 2 or numbers != [str(number) for number in range(len(numbers))]:
+        return False
+    below = [cell for other in full if other is not row for cell in other if is_number(cell)]
+    if len(numbers) >= _SURELY_COUNTING or not all(cell.strip().isdigit() for cell in below):
+        return True
+    raise InputError(
+        f"{source} starts with {', '.join(numbers)}, which may be a header or data. Name its columns."
+    )
+
+
+def _uncommented(row: Row) -> list[str]:
+    """NumPy writes its header as a comment."""
+    cells = [cell.strip() for cell in row]
+    return [cells[0].removeprefix("# "), *cells[1:]] if cells else []
+
+
+def _empty_columns(rows: Sequence[Row], width: int) -> tuple[int, ...]:
+    full = [row for row in rows if len(row) == width]
+    return tuple(column for column in range(width) if not any(row[column].strip() for row in full))
+
+
+def _names(source: str, row: Row, width: int, empty: Collection[int]) -> tuple[str, ...]:
+    names = _uncommented(row)
+    while len(names) > width and (not names[-1] or names[0] == "#"):
+        names.pop(0 if names[-1] else -1)
+    if len(names) == width - 1:
+        # Either the rows end with a separator, or they start with a row name, as R writes them.
+        names.insert(len(names) if width - 1 in empty else 0, "")
+    if len(names) != width:
+        raise InputError(f"{source} has {len(names)} names in its header, but {width} cells in its rows.")
+    return tuple(names)

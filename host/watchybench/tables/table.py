@@ -1,0 +1,55 @@
+"""A table of any format: what is known from its first rows, and a stream of the rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+from watchybench.model.arrays import Ints
+
+DecimalMark = Literal[".", ","]
+CELLS_AT_ONCE = 1 << 19
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows, as Arrow columns: of text, or of the type that the file stores."""
+
+    columns: list[pa.Array]
+    row_numbers: Ints
+    """As an editor or a spreadsheet would number them."""
+
+
+@dataclass
+class Table:
+    source: str
+    """What messages call it."""
+    names: tuple[str, ...] | None
+    """None without a header."""
+    width: int
+    batches: Iterator[Batch]
+    """Can be read once."""
+    typed_by_hand: bool = False
+    """Whether cells are text that people edit, so that letter case and padding are not to be trusted."""
+    decimal: DecimalMark | None = None
+    """None when nothing shows whether 1,234 is near one or near a thousand."""
+    spare: tuple[int, ...] = ()
+    """Nameless columns that hold no data: a margin, a trailing separator, or a frame's index."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user. Complete once the batches are read."""
+
+    def column_title(self, column: int) -> str:
+        name = self.names[column] if self.names else ""
+        return f"column {column + 1} ({shown(name)})" if name else f"column {column + 1}"
+
+
+def shown(value: object) -> str:
+    """A cell or name, quoted and short enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(values: list[str], most: int = 5) -> str:
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + rest

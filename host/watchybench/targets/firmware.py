@@ -1,0 +1,50 @@
+"""The C of a harness image: the files in firmware/, and the table of models that joins them to programs."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jinja2 import Template
+
+from watchybench import cache
+from watchybench.codegen.program import Program
+from watchybench.errors import InputError
+from watchybench.model.signature import Output
+from watchybench.resources import FIRMWARE
+
+
+def files(port: str) -> dict[str, str]:
+    """The C files and headers of the harness and of one folder in ports/, by name."""
+    paths = [*(FIRMWARE / "harness").glob("*.[ch]"), *(FIRMWARE / "ports" / port).glob("*.[ch]")]
+    return {path.name: path.read_text(encoding="utf-8") for path in sorted(paths)}
+
+
+def model_flags(program: Program) -> list[str]:
+    return ["-DWATCHYBENCH_MARKED_ROWS"] if program.marks_missing else []
+
+
+def image_hash(programs: Sequence[Program], output: Output, *rest: str) -> bytes:
+    """Names an image by its programs, their entry point and whatever else goes into it."""
+    texts = (part for program in programs for file in sorted(program.files.items()) for part in file)
+    return bytes.fromhex(cache.digest(output, *texts, *rest))
+
+
+def image_source(programs: Sequence[Program], output: Output, hash: bytes) -> str:
+    """The C that defines `wb_this_image`."""
+    if output == "label" and any(program.signature.classes is None for program in programs):
+        raise InputError("Only a classifier has a label. Use --output margins or scores.")
+    text = Path(__file__).with_name("image.c.jinja").read_text(encoding="utf-8")
+    template: Template = Template(text, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(programs=programs, output=output, hash=hash)
+
+
+def groups(
+    programs: Sequence[Program], fits: Callable[[Sequence[Program]], bool] = lambda group: True
+) -> list[list[Program]]:
+    """The programs, in order, as the fewest runs that can each share an image."""
+    found: list[list[Program]] = []
+    for program in programs:
+        if found and all(other.name != program.name for other in found[-1]) and fits([*found[-1], program]):
+            found[-1].append(program)
+        else:
+            found.append([program])
+    return found

@@ -1,0 +1,20 @@
+"""A model's linked size, from the map file of GNU ld."""
+
+import re
+from collections.abc import Callable
+
+_PLACED = re.compile(
+    r"^ \.(?P<kind>text|literal|[sl]?rodata|s?data|iram1|dram1)\S*\s+0x[0-9a-f]+ +0x(?P<size>[0-9a-f]+) (?P<file>.+)$",
+    re.MULTILINE,
+)
+
+
+def sizes(link_map: str, owns: Callable[[str], bool]) -> tuple[int, int]:
+    """The bytes kept from the object files that `owns` accepts: in all, and in SRAM."""
+    total = ram = 0
+    for section in _PLACED.finditer(link_map.partition("Linker script and memory map")[2]):
+        if owns(section["file"].strip()):
+            size = int(section["size"], 16)
+            total += size
+            ram += size * (section["kind"] in ("iram1", "dram1"))
+    return total, ram

@@ -1,0 +1,69 @@
+"""Targets that this computer compiles, links and runs as a child process."""
+
+import sys
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
+from pathlib import Path
+
+from watchybench.codegen.program import Program
+from watchybench.link.conversation import Stream
+from watchybench.link.image import Image, Slot
+from watchybench.model.signature import Output
+from watchybench.targets import firmware, linkmap, processes, toolchain
+from watchybench.targets.target import Target
+from watchybench.targets.toolchain import Source
+
+_MAP = "image.map"
+GNU_LINK_FLAGS = ("-Wl,--gc-sections", f"-Wl,-Map={_MAP}")
+
+
+class Local(Target):
+    model_flags: tuple[str, ...] = ()
+
+    @abstractmethod
+    def harness_files(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def link_flags(self) -> list[str]: ...
+
+    def build(
+        self, programs: Sequence[Program], output: Output, partitions: Path | None = None
+    ) -> list[Image]:
+        return [self._image(group, output) for group in firmware.groups(programs)]
+
+    def _image(self, programs: Sequence[Program], output: Output) -> Image:
+        compiler, files, link_flags = toolchain.for_board(self.board), self.harness_files(), self.link_flags()
+        hash = firmware.image_hash(programs, output, compiler.identity, *files.values(), *link_flags)
+        files["image.c"] = firmware.image_source(programs, output, hash)
+        # The emulators' linker script knows the harness's objects by this prefix.
+        harness = [Source(f"wb_{s.name}", s.text, s.headers) for s in toolchain.sources(files)]
+        models = [toolchain.sources(p.files, [*self.model_flags, *firmware.model_flags(p)]) for p in programs]
+        objects = compiler.compile([*(source for model in models for source in model), *harness])
+        elf = compiler.link(objects, link_flags, "image.elf")
+        paths = map(str, objects)
+        slots = (
+            Slot(number, program, *_sizes(elf, program, set(islice(paths, len(model)))))
+            for number, (program, model) in enumerate(zip(programs, models, strict=True))
+        )
+        return Image(elf, hash, output, tuple(slots))
+
+
+def _sizes(elf: Path, program: Program, objects: set[str]) -> tuple[int, int]:
+    """From the link map. With a linker other than GNU's, the code generator's own estimate."""
+    link_map = elf.with_name(_MAP)
+    text = link_map.read_text(encoding="utf-8", errors="replace") if link_map.exists() else ""
+    linked = linkmap.sizes(text, objects.__contains__)
+    return linked if linked[0] else (program.footprint.model_bytes, 0)
+
+
+class Native(Local):
+    def harness_files(self) -> dict[str, str]:
+        return firmware.files("linux")
+
+    def link_flags(self) -> list[str]:
+        return [*(["-Wl,-dead_strip"] if sys.platform == "darwin" else GNU_LINK_FLAGS), "-lm"]
+
+    def stream(self, image: Image) -> AbstractContextManager[Stream]:
+        return processes.piped("The native harness", [image.elf])

@@ -1,0 +1,81 @@
+"""The emulated boards: a bare CPU in QEMU, which counts instructions exactly."""
+
+import shutil
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from watchybench import cache
+from watchybench.boards import Board
+from watchybench.errors import ToolError
+from watchybench.link.conversation import Stream
+from watchybench.link.image import Image
+from watchybench.resources import FIRMWARE
+from watchybench.targets import firmware, processes, toolchain
+from watchybench.targets.local import GNU_LINK_FLAGS, Local
+
+_PORT = FIRMWARE / "ports" / "qemu"
+
+
+@dataclass(frozen=True)
+class _Machine:
+    program: str
+    options: str
+    """firmware/ports/qemu/port.c relies on the `-icount` shift."""
+    base: int
+    libraries: str
+
+
+_MACHINES = {
+    "xtensa": _Machine(
+        "qemu-system-xtensa",
+        "-M lx60 -cpu de233_fpu -icount shift=6,sleep=off",
+        0x2000,
+        "-Wl,--start-group -lm -lc -lsoftfp -lgcc -Wl,--end-group",
+    ),
+    "riscv": _Machine(
+        "qemu-system-riscv32",
+        "-M virt -bios none -cpu rv32 -icount shift=0,sleep=off",
+        0x8000_0000,
+        "-march=rv32im -Wl,--start-group -lm -lc -lgcc -Wl,--end-group",
+    ),
+}
+_OPTIONS = "-m 128M -nodefaults -display none -nic none -semihosting-config enable=on,target=native"
+
+
+def emulator(board: Board) -> str:
+    """The path of the QEMU for this board."""
+    program = _MACHINES[board.isa].program
+    if path := shutil.which(program):
+        return path
+    raise ToolError(f"{board.name} needs {program}, which is not installed. {toolchain.SETUP_HINT}")
+
+
+def installed(board: Board) -> bool:
+    try:
+        emulator(board)
+        toolchain.for_board(board)
+    except ToolError:
+        return False
+    return True
+
+
+class Qemu(Local):
+    model_flags = ("-DWATCHYBENCH_SRAM",)
+
+    def harness_files(self) -> dict[str, str]:
+        start = f"{self.board.isa}.S"
+        return firmware.files("qemu") | {start: (_PORT / start).read_text(encoding="utf-8")}
+
+    def link_flags(self) -> list[str]:
+        machine, script = _MACHINES[self.board.isa], (_PORT / "link.ld").read_bytes()
+        # A copy named by its content, since a link is cached by its command.
+        folder = cache.entry("scripts", cache.digest(script), lambda f: (f / "link.ld").write_bytes(script))
+        layout = [f"-Wl,--defsym=wb_base={machine.base:#x}", "-T", str(folder / "link.ld")]
+        return ["-nostdlib", *layout, *GNU_LINK_FLAGS, *machine.libraries.split()]
+
+    def stream(self, image: Image) -> AbstractContextManager[Stream]:
+        return processes.piped(self.board.name, self._command(image))
+
+    def _command(self, image: Image) -> list[str]:
+        options = f"{_MACHINES[self.board.isa].options} {_OPTIONS}".split()
+        return [emulator(self.board), *options, "-kernel", str(image.elf)]

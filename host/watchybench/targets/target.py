@@ -1,0 +1,59 @@
+"""What every kind of board can do: build images, and run one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchybench.boards import Board
+from watchybench.codegen.program import Program
+from watchybench.link.conversation import Stream
+from watchybench.link.harness import Harness
+from watchybench.link.image import Image, Slot
+from watchybench.model.arrays import Rows
+from watchybench.model.signature import Output
+
+Ask = Callable[[str, Sequence[str]], str]
+"""Puts a question to the user, and gives the one of the choices that they took."""
+
+
+@dataclass(frozen=True)
+class CacheEstimate:
+    """Figures for one prediction, from a model of the flash caches: never a measurement of a chip."""
+
+    instruction_misses: float
+    data_misses: float
+    cycles: float
+    """One for each instruction, and the board's cost for each miss."""
+
+    @property
+    def misses(self) -> float:
+        return self.instruction_misses + self.data_misses
+
+
+class Target(ABC):
+    def __init__(self, board: Board, reason: str = "") -> None:
+        self.board = board
+        self.reason = reason
+        """Why this board was taken, if the user named none."""
+
+    @abstractmethod
+    def build(
+        self, programs: Sequence[Program], output: Output, partitions: Path | None = None
+    ) -> list[Image]:
+        """Images that hold the programs, in order. Those with different names share one where they fit."""
+
+    @abstractmethod
+    def stream(self, image: Image) -> AbstractContextManager[Stream]:
+        """Sets the image running, and gives the bytes to and from it."""
+
+    @contextmanager
+    def start(self, image: Image) -> Iterator[Harness]:
+        """The image, running and greeted. No process outlives the block."""
+        with self.stream(image) as stream:
+            yield Harness(stream, image)
+
+    def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate | None:
+        """What the flash caches would add on a chip, where this target can estimate it."""
+        return None

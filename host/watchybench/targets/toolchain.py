@@ -1,0 +1,196 @@
+"""C compilers: finding them, and compiling in parallel through the cache."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import cache as once
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from watchybench import cache, progress
+from watchybench.boards import Board
+from watchybench.errors import FitError, ToolError, WatchybenchError
+from watchybench.targets import processes
+
+_COMMON = ("-O2", "-ffunction-sections", "-fdata-sections")
+_ESP_IDF = ("-fno-jump-tables", "-fno-tree-switch-conversion")
+"""What ESP-IDF adds to every file, and the emulators' builds therefore do."""
+SETUP_HINT = "Run `watchybench setup emulator`."
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file to compile."""
+
+    name: str
+    text: str
+    headers: Mapping[str, str]
+    flags: tuple[str, ...] = ()
+
+
+def sources(files: Mapping[str, str], flags: Sequence[str] = ()) -> list[Source]:
+    """The C and assembly files among these. Each may include any of the rest."""
+    headers = {name: text for name, text in files.items() if not name.endswith((".c", ".S"))}
+    return [Source(name, text, headers, tuple(flags)) for name, text in files.items() if name not in headers]
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    command: tuple[str, ...]
+    flags: tuple[str, ...]
+    """For compiling. They are the same for every strategy."""
+
+    @property
+    def identity(self) -> str:
+        """Changes with the compiler's version, its flags and the CPU that they select."""
+        return _identity((*self.command, *self.flags))
+
+    def objects(self, files: Mapping[str, str], extra_flags: Sequence[str] = ()) -> list[Path]:
+        """An object for each C file among `files`, which maps names to text."""
+        return self.compile(sources(files, extra_flags))
+
+    def compile(self, all_sources: Sequence[Source]) -> list[Path]:
+        """An object for each source, built on all cores, the largest first."""
+        keys = [self._key(source) for source in all_sources]
+        folders = [cache.root() / "objects" / key for key in keys]
+        missing = {k: s for k, s, f in zip(keys, all_sources, folders, strict=True) if not f.is_dir()}
+        if missing:
+            _Compilation(self).run(missing)
+        return [folder / _object_name(source) for folder, source in zip(folders, all_sources, strict=True)]
+
+    def link(self, objects: Sequence[Path], flags: Sequence[str], name: str) -> Path:
+        """The linked file. Files that `flags` write by a relative name, such as a map, lie beside it."""
+        command = [*self.command, *map(str, objects), *flags, "-o", name]
+
+        def fill(folder: Path) -> None:
+            status, text = processes.output(command, cwd=folder)
+            if status:
+                raise failure(f"Linking {name}", text)
+
+        return cache.entry("linked", cache.digest(self.identity, *command), fill) / name
+
+    def _key(self, source: Source) -> str:
+        headers = (part for header in sorted(source.headers.items()) for part in header)
+        return cache.digest(self.identity, shlex.join(source.flags), source.name, source.text, *headers)
+
+
+def _object_name(source: Source) -> str:
+    return f"{source.name}.o"
+
+
+class _Compilation:
+    """Compilers running side by side. The first failure, or Ctrl-C, ends them all."""
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain = toolchain
+        self._started: list[subprocess.Popen[str]] = []
+        self._stopped = threading.Event()
+
+    def run(self, by_key: Mapping[str, Source]) -> None:
+        sizes = {key: len(source.text) for key, source in by_key.items()}
+        title = f"Compiling {len(by_key)} C file{'s' * (len(by_key) > 1)}"
+        with progress.step(title, sum(sizes.values())) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+            try:
+                order = sorted(by_key, key=sizes.__getitem__, reverse=True)
+                jobs = {pool.submit(self._entry, key, by_key[key]): key for key in order}
+                for job in as_completed(jobs):
+                    job.result()
+                    advance(sizes[jobs[job]])
+            finally:
+                self._stopped.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+                for process in self._started:
+                    processes.kill(process)
+
+    def _entry(self, key: str, source: Source) -> None:
+        cache.entry("objects", key, lambda folder: self._fill(source, folder))
+
+    def _fill(self, source: Source, folder: Path) -> None:
+        files = {**source.headers, source.name: source.text}
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        command = [*self._toolchain.command, *self._toolchain.flags, *source.flags, "-pipe"]
+        command += ["-c", source.name, "-o", _object_name(source)]
+        with processes.child(command, cwd=folder, encoding="utf-8", errors="replace") as process:
+            self._started.append(process)
+            if self._stopped.is_set():
+                processes.kill(process)
+            text = process.communicate()[0]
+        if process.returncode:
+            raise failure(f"Compiling {source.name}", text)
+        for name in files:
+            (folder / name).unlink()
+
+
+def failure(what: str, log: str) -> WatchybenchError:
+    """One line for a failed compiler or linker. The whole log is the error's note."""
+    error: WatchybenchError
+    if "literal target out of range" in log:
+        error = FitError(
+            f"{what} failed: a function passes Xtensa's literal range. Use --strategy fast or small."
+        )
+    else:
+        lines = [line.strip() for line in log.splitlines() if line.strip()] or ["it was stopped"]
+        causes = [
+            line
+            for line in lines
+            if re.search(r"error\b|undefined|multiple def|overflow|relocation", line, re.I)
+        ]
+        error = ToolError(f"{what} failed: {(causes or lines[-1:])[0][:300]}")
+    error.add_note(log[-4000:])
+    return error
+
+
+@once
+def _identity(command: tuple[str, ...]) -> str:
+    status, macros = processes.output([*command, "-dM", "-E", "-x", "c", os.devnull])
+    if status:
+        raise failure(f"Running {command[0]}", macros)
+    return cache.digest(*command, *sorted(macros.splitlines()))
+
+
+def native() -> Toolchain:
+    """This computer's compiler (`CC`, else the first of cc, gcc and clang), tuned for this CPU."""
+    named = shlex.split(os.environ.get("CC", ""))
+    for command in [named] if named else [["cc"], ["gcc"], ["clang"]]:
+        if path := shutil.which(command[0]):
+            return _tuned((path, *command[1:]))
+    missing = f"CC names {named[0]!r}, which is not installed" if named else "There is no C compiler"
+    raise ToolError(f"{missing}. Install GCC or Clang (on Debian: sudo apt-get install gcc libc6-dev).")
+
+
+@once
+def _tuned(command: tuple[str, ...]) -> Toolchain:
+    try:
+        _identity((*command, *_COMMON, "-march=native"))
+    except ToolError:  # Some compilers for Arm and POWER do not know the option.
+        return Toolchain(command, _COMMON)
+    return Toolchain(command, (*_COMMON, "-march=native"))
+
+
+def xtensa_folder() -> Path:
+    """Where `setup emulator` puts the Xtensa compiler: under `WATCHYBENCH_TOOLS`, else the user's data."""
+    tools = os.environ.get("WATCHYBENCH_TOOLS") or user_data_path("watchybench") / "tools"
+    return Path(tools).absolute() / "xtensa-s3-1"
+
+
+def for_board(board: Board) -> Toolchain:
+    """The compiler for a board's instruction set. For hardware it is the emulator's, not Espressif's."""
+    if board.isa == "host":
+        return native()
+    if board.isa == "xtensa":
+        path = shutil.which("xtensa-s3-gcc", path=xtensa_folder() / "bin")
+        options, flags = [], ["-mlongcalls"]
+    else:
+        path = shutil.which("riscv64-unknown-elf-gcc")
+        options, flags = ["--specs=picolibc.specs", "-mabi=ilp32"], ["-march=rv32imc_zicsr"]
+    if not path:
+        raise ToolError(f"The compiler for {board.name} is not installed. {SETUP_HINT}")
+    return Toolchain((path, *options), (*_COMMON, *_ESP_IDF, *flags))

@@ -1,0 +1,101 @@
+"""The strategies `bdt`, `baseline` and `mdd`: TL2cgen's C behind our entry point.
+
+TL2cgen's statements are kept as it wrote them. Its files and external symbols gain the model's name, and in
+`baseline` its leaves gain an `f`, which is what GCC's -fsingle-precision-constant does to them. Then:
+
+    void m_margins(const float *x, float *out) {
+        copy x to a row of `union Entry`, marking each missing value; clear out; predict(row, 1, out);
+    }
+"""
+
+import re
+
+import numpy as np
+
+from watchybench import progress
+from watchybench.codegen import tl2cgen_source
+from watchybench.codegen.program import Core, Footprint
+from watchybench.codegen.text import render
+from watchybench.codegen.tl2cgen_size import tree_bytes, wrapper_bytes
+from watchybench.compiler import paper_mdd
+from watchybench.compiler.request import Request
+from watchybench.model.arrays import Doubles
+from watchybench.model.forest import Forest
+from watchybench.model.narrowing import float32_band
+
+_XTENSA_LITERAL_RANGE = 256 * 1024
+_SAFE_SHARE = 0.85
+"""Of the literal range: room for the estimate's error."""
+_UNIT_BYTES = 64 * 1024
+"""Once a forest must be split, units this small compile fastest."""
+_CLANG_NESTING = 250
+_LEAF = re.compile(r"(result\[\d+\] \+= -?\d+[.e][\d.e+-]*);")
+_SYMBOL = re.compile(r"^\w.* (\w+)\(.*\);$", re.MULTILINE)
+
+
+def _largest_unit(sizes: Doubles, units: int) -> int:
+    """`parallel_comp` deals the trees out in equal runs."""
+    return int(np.add.reduceat(sizes, np.arange(0, len(sizes), -(-len(sizes) // units))).max())
+
+
+def _units(sizes: Doubles, literal_range: int) -> int:
+    if sizes.sum() <= _SAFE_SHARE * literal_range:
+        return 1
+    units = int(sizes.sum() // _UNIT_BYTES) + 1
+    while units < len(sizes) and _largest_unit(sizes, units) > max(_UNIT_BYTES, sizes.max()):
+        units += 1 + units // 8
+    return min(units, len(sizes))
+
+
+def _files(forest: Forest, request: Request, units: int) -> dict[str, str]:
+    written = tl2cgen_source.generate(forest, units)
+    prefix = f"{request.name}_tl2cgen"
+    header = written.pop("header.h")
+    files = {
+        f"{prefix}.h": render("tl2cgen.h.j2", prefix=prefix, symbols=_SYMBOL.findall(header), header=header)
+    }
+    for name, text in written.items():
+        text = text.replace('#include "header.h"', f'#include "{prefix}.h"', 1)
+        files[f"{prefix}_{name}"] = _LEAF.sub(r"\1f;", text) if request.strategy == "baseline" else text
+    features = list(enumerate(forest.signature.features))
+    by_set = set(forest.feature[list(forest.category_sets)].tolist())
+    files[f"{prefix}_margins.c"] = render(
+        "tl2cgen_margins.c.j2",
+        name=request.name,
+        prefix=prefix,
+        features=len(features),
+        outputs=forest.signature.outputs,
+        bands=[(i, *float32_band(f.missing_band)) for i, f in features if f.missing_band],
+        roundings=[(i, f.rounding) for i, f in features if i in by_set and f.rounding != "floor"],
+    )
+    return files
+
+
+def core(forest: Forest, request: Request, *, split: bool = True) -> Core:
+    """Without `split`, all trees stay in one function, as in the paper, whether or not that can link."""
+    notes = []
+    if request.strategy == "mdd":
+        before, forest = forest.nodes, paper_mdd.convert(forest)
+        notes.append(f"The MDD has {forest.nodes:,} binary nodes, from the forest's {before:,}.")
+    board = request.board
+    # A board without a literal range splits where Xtensa does: the same C, and quick to compile.
+    on_xtensa = tree_bytes(forest, request.strategy, "xtensa")
+    units = _units(on_xtensa, board.literal_range_bytes or _XTENSA_LITERAL_RANGE) if split else 1
+    with progress.step(f"Running TL2cgen on {forest.nodes:,} nodes"):
+        files = _files(forest, request, units)
+    if units > 1:
+        notes.append(
+            "One function would pass Xtensa's literal range, so TL2cgen's parallel_comp "
+            f"split the trees into {sum('_tl2cgen_tu' in name[len(request.name) :] for name in files)} functions."
+        )
+    if len(forest.levels) > _CLANG_NESTING:
+        notes.append(
+            f"TL2cgen nests an `if` for each level: clang needs -fbracket-depth={len(forest.levels) + 9}."
+        )
+    sizes = tree_bytes(forest, request.strategy, board.isa)
+    footprint = Footprint(
+        model_bytes=int(sizes.sum()) + wrapper_bytes(forest, request.strategy, board.isa),
+        largest_function_bytes=_largest_unit(sizes, units),
+    )
+    marks_missing = "WATCHYBENCH_MARKED_ROWS" in files[f"{request.name}_tl2cgen_margins.c"]
+    return Core(files, footprint, notes=tuple(notes), marks_missing=marks_missing)

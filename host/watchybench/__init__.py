@@ -1,1 +1,22 @@
-"""Compile decision forests to fast, exact C."""
+"""Compile decision forests to fast, exact C.
+
+model = watchybench.compile(booster_or_path, data=x_train)
+watchybench.export(booster_or_path, "out/", format="esp-idf", board="watchy-v3")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from watchybench.errors import FitError, InputError, ToolError, WatchybenchError
+
+if TYPE_CHECKING:
+    from watchybench.api import compile, export
+
+__all__ = ["FitError", "InputError", "ToolError", "WatchybenchError", "compile", "export"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is loaded on first use, so that the command line starts without NumPy."""
+    if name in ("compile", "export"):
+        return getattr(import_module("watchybench.api"), name)
+    raise AttributeError(f"module 'watchybench' has no attribute {name!r}")

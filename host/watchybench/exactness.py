@@ -58,10 +58,14 @@ class Expected:
 
     def answers(self, output: Output) -> Answers:
         """The trainer's answers, in the form that `wrong` takes."""
-        signature = self.trained.model.signature
-        if output == "label":
-            return signature.labels(self.margins)
-        return signature.link(self.margins) if output == "scores" else self.margins
+        return answers(self.trained.model.signature, output, self.margins)
+
+
+def answers(signature: Signature, output: Output, margins: Doubles) -> Answers:
+    """What an entry point should give for these margins."""
+    if output == "label":
+        return signature.labels(margins)
+    return signature.link(margins) if output == "scores" else margins
 
 
 def expect(trained: Trained, rows: Rows) -> Expected:

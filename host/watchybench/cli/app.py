@@ -15,7 +15,11 @@ from watchybench.errors import InputError, WatchybenchError
 # Each is the function, or the Typer group, of that name in the file of that name. So that `--help` stays
 # quick, a command imports NumPy and everything heavier inside its function.
 COMMANDS: tuple[str, ...] = (
-    # commands
+    "deploy",
+    "fit",
+    "export",
+    "predict",
+    "models",
 )
 
 INTERRUPTED = 130

@@ -28,6 +28,12 @@ Data = Annotated[
     Path | None,
     typer.Option("--data", metavar="TABLE", help="Typical rows. They tune the speed, never the answers."),
 ]
+Label = Annotated[
+    str | None,
+    typer.Option(
+        "--label", metavar="COLUMN", help="The column of --data, by name or number, that holds answers."
+    ),
+]
 Missing = Annotated[
     float | None,
     typer.Option("--missing", metavar="X", help="The value that stood for a missing one in training."),

@@ -62,3 +62,16 @@ def can_ask() -> bool:
 def confirm(question: str) -> bool:
     """Asks on standard error. With nobody there to answer, the answer is no."""
     return can_ask() and typer.confirm(safe(question), default=False, err=True)
+
+
+def choose(question: str, choices: Sequence[str]) -> str:
+    """Asks on standard error until the answer is one of the choices, or its number."""
+    say(question)
+    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
+    for number, choice in numbered.items():
+        say(f"  {number}. {choice}")
+    known = numbered | {choice.casefold(): choice for choice in choices}
+    while True:
+        answer = typer.prompt("Your choice", err=True).strip().casefold()
+        if answer in known:
+            return known[answer]

@@ -68,7 +68,7 @@ class Categories:
         if meaning in self._meant and (self._forgiving or not isinstance(meaning, str)):
             return self._meant[meaning]
         if self._all_words and not isinstance(meaning, str):
-            if not self._forgiving and meaning in range(len(self._values)):
+            if not isinstance(cell, str):
                 return meaning
             raise ValueError(f"is a number, but the categories are {listed(list(map(str, self._values)))}")
         if self._all_numbers and isinstance(meaning, str):

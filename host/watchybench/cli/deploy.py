@@ -1,0 +1,98 @@
+"""`watchybench deploy`."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import typer
+
+from watchybench.cli import options, terminal
+from watchybench.errors import DeviceError, InputError, ToolError
+
+_STUDY_COMPARISONS = "bdt,baseline,fast"
+
+
+def deploy(
+    model: options.Model,
+    board: Annotated[
+        str | None,
+        typer.Option(
+            "--board", metavar="B", help="[default: an attached board, else emu-s3 if installed, else native]"
+        ),
+    ] = None,
+    port: options.Port = None,
+    strategy: options.Strategy = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            "--against",
+            metavar="S,S",
+            help=f"Strategies to compare, or none. [default: {_STUDY_COMPARISONS} for a study model]",
+        ),
+    ] = None,
+    output: Annotated[
+        Literal["margins", "scores", "label"],
+        typer.Option("--output", help="The entry point to check and time."),
+    ] = "margins",
+    seconds: Annotated[
+        float,
+        typer.Option("--seconds", metavar="N", help="How long to time each strategy. Emulators do not wait."),
+    ] = 1.0,
+    data: options.Data = None,
+    label: options.Label = None,
+    flash: options.Flash = None,
+    ram: options.Ram = None,
+    tensors: options.Tensors = None,
+    partitions: options.Partitions = None,
+    missing: options.Missing = None,
+    trust_pickle: options.TrustPickle = False,
+    yes: options.Yes = False,
+    json: options.Json = False,
+) -> None:
+    """Run a model on a board, check every answer, and show its speed.
+
+    The same harness also runs on this computer. --data is profiled on one half, timed on the other and
+    checked on both. --ram defaults to the board's own figure.
+    """
+    from watchybench import deployment, subject, targets
+    from watchybench.cli.deploy_view import View
+
+    if not 0 <= seconds < math.inf:
+        raise InputError(f"--seconds must be a time from zero up, not {seconds}.")
+    target = targets.choose(board, port, yes, terminal.choose if terminal.can_ask() else None)
+    if target.reason:
+        terminal.say(target.reason)
+    chosen = subject.load(model, data, missing, trust_pickle, label=label, hold_out=True)
+    main = chosen.strategy_or_default(strategy)
+    against = (_STUDY_COMPARISONS if chosen.is_study else "") if against is None else against
+    others = [subject.known_strategy(name) for name in options.names(against) if name != "none"]
+    if tensors is not None and "tensor" not in (main, *others):
+        raise InputError("--tensors needs the strategy tensor.")
+    settings = deployment.Settings(chosen.output_or_default(output), seconds, flash, ram, tensors, partitions)
+
+    builds = [deployment.prepare(chosen, target, [main], others, settings)]
+    notes = [*chosen.notes, *chosen.float32_notes, *builds[0].notes]
+    if target.board.target != "native":
+        # The budgets are the chip's. Its result stands even if this computer has no C compiler.
+        unbounded = replace(settings, flash=None, ram=None, partitions=None)
+        try:
+            builds.append(deployment.prepare(chosen, targets.choose("native"), [main], others, unbounded))
+        except ToolError as error:
+            notes.append(f"The run on this computer is left out: {error}")
+    for note in notes:
+        terminal.say(note)
+
+    view = View(chosen)
+    results = [result for build in builds for result in deployment.run(build, settings, view.watching)]
+    if json:
+        fields = [result.fields() for result in results]
+        terminal.emit_json(
+            {"model": chosen.name, "float32_changes": chosen.float32_changes, "results": fields}
+        )
+    else:
+        view.report(results)
+    if wrong := [result for result in results if result.mismatches]:
+        counts = (
+            f"{one.strategy} on {one.board} in {one.mismatches:,} of {one.rows:,} rows" for one in wrong
+        )
+        raise DeviceError(f"Answers differ from the {wrong[0].checked_against}'s: {'; '.join(counts)}.")

@@ -1,0 +1,68 @@
+"""`watchybench export`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from watchybench.cli import options, terminal
+from watchybench.sizes import format_size
+
+
+def export(
+    model: options.Model,
+    format: Annotated[str, typer.Option("--format", metavar="F", help="c, esp-idf or arduino.")],
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")],
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="N", help="The prefix of the C symbols. [default: the model's name]"),
+    ] = None,
+    board: options.Board = "watchy-v3",
+    strategy: options.Strategy = None,
+    partitions: options.Partitions = None,
+    output: options.Output = None,
+    data: options.Data = None,
+    label: options.Label = None,
+    flash: options.Flash = None,
+    ram: options.Ram = None,
+    tensors: options.Tensors = None,
+    missing: options.Missing = None,
+    trust_pickle: options.TrustPickle = False,
+    json: options.Json = False,
+) -> None:
+    """Write a model as C, an ESP-IDF component or an Arduino library.
+
+    It never overwrites a file that it did not write. --ram defaults to 16KiB, since the chip also runs
+    your code.
+    """
+    from watchybench import api
+
+    done = api.export(
+        model,
+        out,
+        format,
+        name=name,
+        board=board,
+        strategy=strategy,
+        output=output,
+        data=data,
+        label=label,
+        flash=flash,
+        ram=ram,
+        tensors=tensors,
+        partitions=partitions,
+        missing=missing,
+        trust_pickle=trust_pickle,
+    )
+    for note in done.notes:
+        terminal.say(note)
+    if json:
+        terminal.emit_json(asdict(done) | {"board": board, "files": list(map(str, done.files))})
+        return
+    in_sram = f", {format_size(done.ram_bytes)} of it in SRAM" if done.ram_bytes else ""
+    terminal.emit(f"Wrote {len(done.files)} files to {out}, as {done.strategy} for {board}.")
+    terminal.emit(
+        f"Include {done.name}.h and call {done.name}_{done.output}(): "
+        f"about {format_size(done.model_bytes)}{in_sram}."
+    )

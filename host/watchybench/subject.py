@@ -1,0 +1,204 @@
+"""What a command works on: a model, and the rows to profile, time and check it with."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from watchybench import cache, exactness, importers
+from watchybench.codegen import strategies
+from watchybench.codegen.program import Program
+from watchybench.compiler.profile import synthetic_rows
+from watchybench.compiler.request import Request
+from watchybench.datasets import catalog
+from watchybench.errors import InputError
+from watchybench.model import evaluate
+from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.narrowing import narrow
+from watchybench.model.signature import Output, Signature
+from watchybench.model.trained import Trained
+
+if TYPE_CHECKING:
+    from watchybench.datasets.recipe import StudyModel
+
+TIMED_ROWS = 1000
+SYNTHETIC_ROWS = 2000
+_SELF_TEST_ROWS = 4
+_LEAVES_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    trained: Trained
+    name: str
+    """For people: a study name, or a file's stem."""
+    profile: Rows | None = None
+    """Typical rows for the compiler. With None it uses the counts in the model."""
+    rows: Rows | None = None
+    """The real rows to check. Those that may be timed come first."""
+    unseen: int = 0
+    """How many of the first `rows` are not in the profile."""
+    labels: Doubles | None = None
+    """For each of `rows`: its class index or target, or NaN."""
+    strategy: str | None = None
+    """The one that a study name ends with."""
+    is_study: bool = False
+    notes: tuple[str, ...] = ()
+    """Sentences for the user about the table."""
+
+    @property
+    def signature(self) -> Signature:
+        return self.trained.model.signature
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether the timed and checked rows are made from the model."""
+        return self.rows is None
+
+    @cached_property
+    def checked(self) -> Rows:
+        """Float32, as C takes them."""
+        if self.rows is None:
+            return synthetic_rows(self.trained.model, SYNTHETIC_ROWS)
+        with np.errstate(over="ignore"):
+            return self.rows.astype(np.float32)
+
+    @property
+    def timed(self) -> Rows:
+        return self.checked[: min(TIMED_ROWS, self.unseen or TIMED_ROWS)]
+
+    @cached_property
+    def expected(self) -> exactness.Expected:
+        """The trainer's answers for the checked rows."""
+        return exactness.expect(self.trained, self.checked)
+
+    @cached_property
+    def float32_changes(self) -> int:
+        """How many real rows reach another leaf once they are rounded to float32."""
+        forest = self.trained.model
+        if self.rows is None or not forest.compares_doubles:
+            return 0
+        faithful, lost = narrow(forest, self.rows)
+        suspects = np.flatnonzero(lost | ((faithful < self.checked) | (faithful > self.checked)).any(axis=1))
+        return sum(
+            int(
+                (evaluate.leaves(forest, self.rows[some]) != evaluate.leaves(forest, self.checked[some]))
+                .any(axis=1)
+                .sum()
+            )
+            for some in np.array_split(suspects, 1 + len(suspects) * forest.trees // _LEAVES_AT_ONCE)
+        )
+
+    @property
+    def float32_notes(self) -> tuple[str, ...]:
+        """For the commands that make C, which takes float32."""
+        if self.rows is None or not self.trained.model.compares_doubles:
+            return ()
+        return (
+            f"The trainer compares float64 and C takes float32, which changes {self.float32_changes:,} "
+            f"of these {len(self.rows):,} rows.",
+        )
+
+    def strategy_or_default(self, asked: str | None) -> str:
+        if asked and self.strategy and asked != self.strategy:
+            raise InputError(
+                f"The name {self.name} asks for {self.strategy}, but --strategy asks for {asked}."
+            )
+        return known_strategy(asked or self.strategy or "fast")
+
+    def output_or_default(self, asked: Output | None) -> Output:
+        if asked == "label" and not self.signature.classes:
+            raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
+        return asked or ("label" if self.signature.classes else "scores")
+
+    def program(self, request: Request) -> Program:
+        return strategies.build(self.trained.model, request, self.profile, self._examples)
+
+    @cached_property
+    def _examples(self) -> tuple[Rows, Doubles] | None:
+        """The self-test's rows. They are made up, so that none of the user's ends up in the firmware."""
+        if self.trained.oracle is None:
+            return None
+        rows = synthetic_rows(self.trained.model, _SELF_TEST_ROWS)
+
+        def ask(folder: Path) -> None:
+            np.save(folder / "margins.npy", exactness.expect(self.trained, rows).margins)
+
+        folder = cache.entry("examples", cache.digest(self.trained.model.digest, rows.tobytes()), ask)
+        return rows, np.load(folder / "margins.npy")
+
+
+def known_strategy(name: str) -> str:
+    if name not in strategies.STRATEGIES:
+        raise InputError(
+            f"There is no strategy {name!r}. The strategies are {', '.join(strategies.STRATEGIES)}."
+        )
+    return name
+
+
+def load(
+    model: object,
+    data: Any = None,
+    missing: float | None = None,
+    trust_pickle: bool = False,
+    *,
+    label: str | None = None,
+    hold_out: bool = False,
+) -> Subject:
+    """`model` is a study name, a path or a live model, and `data` a path, a frame or an array.
+
+    All of `data` is the profile, unless `hold_out` keeps half of it apart to be timed.
+    """
+    if label is not None and data is None:
+        raise InputError("--label names a column of --data, and no --data was given.")
+    subject = _without_data(model, missing, trust_pickle)
+    if data is None:
+        return subject
+    from watchybench.tables import Reader
+
+    reader = Reader(data, subject.signature, label)
+    contents = reader.whole()
+    rows, labels = contents.rows, contents.labels
+    if not len(rows):
+        raise InputError(f"{data if isinstance(data, str | os.PathLike) else 'The data'} has no rows.")
+    unseen = len(rows) // 2 if hold_out else 0
+    if hold_out:
+        order = np.random.default_rng(0).permutation(len(rows))
+        rows, labels = rows[order], None if labels is None else labels[order]
+    return replace(
+        subject, profile=rows[unseen:], rows=rows, unseen=unseen, labels=labels, notes=tuple(reader.notes)
+    )
+
+
+def of_study(name: str, study: "StudyModel", strategy: str | None = None) -> Subject:
+    """The training split is the profile, and the test split is checked and timed."""
+    labels = study.test_labels.astype(np.float64)
+    rows = study.test_rows
+    return Subject(study.trained, name, study.train_rows, rows, len(rows), labels, strategy, is_study=True)
+
+
+def _without_data(model: object, missing: float | None, trust_pickle: bool) -> Subject:
+    name = "model"
+    if isinstance(model, str | os.PathLike):
+        path = Path(model)
+        if not path.is_file() and (study := catalog.parse(str(model))):
+            return _study(study, missing)
+        if not path.exists():
+            raise InputError(
+                f"There is no file {model}, and it is not a study name such as d2_depth8_mdd. "
+                "See `watchybench models`."
+            )
+        name = path.stem
+    return Subject(importers.load(model, missing=missing, trust_pickle=trust_pickle), name)
+
+
+def _study(name: catalog.StudyName, missing: float | None) -> Subject:
+    strategy = name.strategy and known_strategy(name.strategy)
+    if missing is not None and not np.isnan(missing):
+        raise InputError("--missing is for model files: a study model was trained with no such value.")
+    from watchybench.datasets.recipe import study_model
+
+    return of_study(str(name), study_model(name.dataset, name.depth), strategy)

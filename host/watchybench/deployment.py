@@ -19,6 +19,7 @@ from watchybench.boards import Board
 from watchybench.codegen.program import Program
 from watchybench.compiler.request import SHARED_RAM_BYTES, Request
 from watchybench.errors import FitError, InputError
+from watchybench.exactness import Expected
 from watchybench.link.harness import Harness
 from watchybench.link.image import Image, Slot
 from watchybench.link.timing import Sample, Timer
@@ -142,15 +143,14 @@ def prepare(
 def run(build: Build, settings: Settings, watcher: Watcher | None = None) -> list[Result]:
     """Checks every row and times each strategy. `watcher` is given each result whenever it changes."""
     subject, target = build.subject, build.target
-    with progress.step(f"Getting the trainer's answers for {len(subject.checked):,} rows"):
-        _ = subject.expected
+    expected = subject.expected
     results: list[Result] = []
     for image in build.images:
         with target.start(image) as harness:
             with watcher() if watcher else nullcontext(lambda result: None) as update:
                 runs = [_Run(build, harness, slot, image.output, update) for slot in image.slots]
                 for one in runs:
-                    one.check()
+                    one.check(expected)
                 _time_in_turns(runs, settings.seconds)
             harness.show(subject.name, [_display_line(one.result) for one in runs])
         for slot, one in zip(image.slots, runs, strict=True):
@@ -181,15 +181,15 @@ class _Run:
         self.result = replace(self.result, **figures)
         self._update(self.result)
 
-    def check(self) -> None:
+    def check(self, expected: Expected) -> None:
         subject, output = self._subject, self.result.output
         answers = self._harness.predict(
             self._slot, subject.checked, lambda rows: self.record(rows=self.result.rows + int(rows))
         )
         self.record(
             rows=len(answers),
-            mismatches=subject.expected.mismatches(output, answers),
-            checked_against="trainer" if subject.expected.by_trainer else "model file",
+            mismatches=expected.mismatches(output, answers),
+            checked_against="trainer" if expected.by_trainer else "model file",
             accuracy=_accuracy(subject, output, answers),
         )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from watchybench import cache, exactness, importers
+from watchybench import cache, exactness, importers, progress
 from watchybench.codegen import strategies
 from watchybench.codegen.program import Program
 from watchybench.compiler.profile import synthetic_rows
@@ -73,7 +73,8 @@ class Subject:
     @cached_property
     def expected(self) -> exactness.Expected:
         """The trainer's answers for the checked rows."""
-        return exactness.expect(self.trained, self.checked)
+        with progress.step(f"Getting the trainer's answers for {len(self.checked):,} rows"):
+            return exactness.expect(self.trained, self.checked)
 
     @cached_property
     def float32_changes(self) -> int:

@@ -3,8 +3,6 @@
 import os
 
 from watchybench.cli import options, terminal
-from watchybench.codegen.strategies import STRATEGIES
-from watchybench.datasets.catalog import DATASETS, DEPTHS
 
 _ORIGINS = {
     "bundled": "bundled",
@@ -15,6 +13,9 @@ _ORIGINS = {
 
 def models(json: options.Json = False) -> None:
     """List the study models and the strategies."""
+    from watchybench.codegen.strategies import STRATEGIES
+    from watchybench.datasets.catalog import DATASETS, DEPTHS
+
     if json:
         datasets = [
             {

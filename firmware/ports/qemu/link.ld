@@ -24,8 +24,10 @@ SECTIONS {
     wb_rows_start = wb_base + 16M;
     wb_rows_end = wb_base + 40M;
     wb_stack_top = wb_base + 48M;
+    wb_flash_code = wb_base + 48M;
+    wb_flash_tables = wb_base + 80M;
 
-    .flash.text wb_base + 48M : { *(.literal .text .literal.* .text.*) }
-    .flash.rodata wb_base + 80M : { *(.rodata .rodata.* .srodata .srodata.*) }
+    .flash.text wb_flash_code : { *(.literal .text .literal.* .text.*) }
+    .flash.rodata wb_flash_tables : { *(.rodata .rodata.* .srodata .srodata.*) }
     /DISCARD/ : { *(.eh_frame) }
 }

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 _PLACED = re.compile(
-    r"^ \.(?P<kind>text|literal|[sl]?rodata|s?data|iram1|dram1)\S*\s+0x[0-9a-f]+ +0x(?P<size>[0-9a-f]+) (?P<file>.+)$",
+    r"^ \.(?P<kind>text|literal|[sl]?rodata|s?data|iram1|dram1)\S*"
+    r"\s+0x[0-9a-f]+ +0x(?P<size>[0-9a-f]+) (?P<file>.+)$",
     re.MULTILINE,
 )
 

@@ -49,6 +49,14 @@ def output(command: Command, **options: Any) -> tuple[int, str]:
         return process.returncode, text
 
 
+def require(what: str, command: Command, **options: Any) -> str:
+    """A command's output. If it fails, the error says `what` failed, with its last line."""
+    status, text = output(command, **options)
+    if status:
+        raise ToolError(f"{what} failed: {(text.strip().splitlines() or [f'exit status {status}'])[-1]}")
+    return text
+
+
 class PipeStream:
     """A harness on a child's standard input and output. Pipes lose nothing, so nothing is sent twice."""
 

@@ -8,10 +8,12 @@ from watchybench import cache
 from watchybench.boards import Board
 from watchybench.errors import ToolError
 from watchybench.link.conversation import Stream
-from watchybench.link.image import Image
+from watchybench.link.image import Image, Slot
+from watchybench.model.arrays import Rows
 from watchybench.resources import FIRMWARE
-from watchybench.targets import firmware, processes, toolchain
+from watchybench.targets import firmware, flash_cache, processes, toolchain
 from watchybench.targets.local import GNU_LINK_FLAGS, Local
+from watchybench.targets.target import CacheEstimate
 
 _PORT = FIRMWARE / "ports" / "qemu"
 
@@ -39,6 +41,15 @@ _MACHINES = {
         "-march=rv32im -Wl,--start-group -lm -lc -lgcc -Wl,--end-group",
     ),
 }
+DEBIAN_PACKAGES = (
+    "gcc",
+    "gcc-riscv64-unknown-elf",
+    "libc6-dev",
+    "picolibc-riscv64-unknown-elf",
+    "qemu-system-misc",
+    "xz-utils",
+)
+"""What both emulated boards need, besides the Xtensa compiler."""
 _OPTIONS = "-m 128M -nodefaults -display none -nic none -semihosting-config enable=on,target=native"
 
 
@@ -75,6 +86,9 @@ class Qemu(Local):
 
     def stream(self, image: Image) -> AbstractContextManager[Stream]:
         return processes.piped(self.board.name, self._command(image))
+
+    def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate:
+        return flash_cache.estimate(self.board, self._command(image), image, slot, rows)
 
     def _command(self, image: Image) -> list[str]:
         options = f"{_MACHINES[self.board.isa].options} {_OPTIONS}".split()

@@ -1,0 +1,59 @@
+"""Debian's packages: installing them, and fetching Debian 13's without touching the system."""
+
+import getpass
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from watchybench import progress
+from watchybench.errors import ToolError
+from watchybench.targets import processes
+
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def missing(packages: Sequence[str]) -> list[str]:
+    """Those of the packages that are not installed."""
+    if not shutil.which("apt-get"):
+        raise ToolError("The emulators are set up from Debian's packages, and this system has no apt-get.")
+    listing = processes.output(["dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n", *packages])[1]
+    return [package for package in packages if f"{package} installed" not in listing.splitlines()]
+
+
+def install_commands(packages: Sequence[str]) -> list[list[str]]:
+    """What installs these packages. The caller runs it on the user's terminal, where sudo can ask."""
+    root = [] if os.geteuid() == 0 else ["sudo"]
+    apt = [*root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    return [[*apt, "update"], [*apt, "install", "-y", "--no-install-recommends", *packages]]
+
+
+def fetch_trixie(folder: Path, binaries: Sequence[str], sources: Sequence[str]) -> None:
+    """Downloads Debian 13's packages into `folder`, from this system's mirror, with signatures checked."""
+    if not (archive := mirror()):
+        raise ToolError(
+            "The Xtensa compiler is assembled on Debian 12 or 13, and apt's sources list no Debian."
+        )
+    for part in ("lists/partial", "cache/archives/partial"):
+        (folder / part).mkdir(parents=True)
+    lines = (f"{kind} [signed-by={_KEYRING}] {archive} trixie main\n" for kind in ("deb", "deb-src"))
+    (folder / "sources.list").write_text("".join(lines), encoding="utf-8")
+    settings = {
+        "APT::Sandbox::User": getpass.getuser(),
+        "APT::Update::Error-Mode": "any",
+        "Dir::Etc::sourcelist": folder / "sources.list",
+        "Dir::Etc::sourceparts": "-",
+        "Dir::State::lists": folder / "lists",
+        "Dir::State::status": os.devnull,
+        "Dir::Cache": folder / "cache",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+    with progress.step("Downloading Debian 13's Xtensa packages"):
+        for words in (["update"], ["download", *binaries], ["source", "--download-only", *sources]):
+            processes.require(f"apt-get {words[0]}", [*apt, *words], cwd=folder)
+
+
+def mirror() -> str | None:
+    """Where this system gets Debian's archive. It is unknown until the first `apt-get update`."""
+    command = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    return next(iter(processes.require("Reading apt's sources", command).split()), None)

@@ -10,6 +10,8 @@ _ELEMENTWISE = {
     "signed_square": "m * fabsf(m)",
     "step": "m > 0.0f ? 1.0f : 0.0f",
     "tanh": "tanhf(m)",
+    "negative_exp": "-expf(m)",
+    "mean_and_variance": "k == 0 ? m : expf(2.0f * m)",
 }
 
 _EACH = """\

@@ -12,6 +12,7 @@ from watchybench.model.evaluate import CODE_LIMIT
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.signature import Signature
 
+MAX_FILE_BYTES = 1 << 30
 MAX_NODES = 20_000_000
 MAX_LEAF_VALUES = 200_000_000
 MAX_DEPTH = 4096
@@ -111,6 +112,9 @@ def assemble(
     trees = trees or [Tree([LEAF], [LEAF], [LEAF], [0], [False], np.zeros(1), [0])]
     sizes = np.array([len(tree.value) for tree in trees])
     within(int(sizes.sum()), MAX_NODES, "nodes")
+    within(sum(tree.value.size for tree in trees), MAX_LEAF_VALUES, "leaf values")
+    within(len(signature.features), MAX_FEATURES, "features")
+    within(signature.outputs, MAX_OUTPUTS, "outputs")
     if not sizes.all():
         raise _broken(f"tree {sizes.argmin()} has no nodes")
 

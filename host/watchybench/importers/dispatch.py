@@ -1,22 +1,136 @@
 """Finds the importer for a live model or a file, by its type or its first bytes."""
 
+import codecs
 import json
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from watchybench.errors import InputError
-from watchybench.importers import ubjson, xgboost
+from watchybench.importers import catboost, lightgbm, stored_objects, tmva, ubjson, xgboost
+from watchybench.importers.assembly import MAX_FILE_BYTES
+from watchybench.importers.shared import one_line
 from watchybench.model.trained import Trained
+
+_FORMATS = "XGBoost .json or .ubj, LightGBM text, scikit-learn .skops, CatBoost .cbm or .json, or TMVA .xml"
+_SIGNS = {
+    "ubjson": rb"\{[LlIiU]",
+    "json": rb"\s*\{",
+    "lightgbm": rb"tree\r?\n",
+    "cbm": rb"CBM1",
+    "xml": rb"\s*<",
+    "zip": rb"PK",
+    # Protocols 2 to 5, protocols 0 and 1, and joblib's zlib, gzip, bz2, xz and lzma.
+    "pickle": rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n|x[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00",
+}
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """The importers index and convert a model's parts as they should be. This names what was not."""
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"Cannot read {what}: it lacks {one_line(error)}.") from error
+    except RecursionError as error:
+        raise InputError(f"Cannot read {what}: it is nested too deeply.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {what}: {error.strerror}.") from error
+    except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"Cannot read {what}: {one_line(error).rstrip('.')}.") from error
+
+
+def _only_xgboost(missing: float | None) -> None:
+    if missing is not None:
+        raise InputError(
+            "--missing is for XGBoost, whose files lack that setting. This is another library's model."
+        )
+
+
+def _from_object(model: Any, missing: float | None) -> Trained:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if "xgboost" in libraries:
+        return xgboost.from_object(model, missing)
+    if "lightgbm" in libraries or "catboost" in libraries:
+        _only_xgboost(missing)
+        return (lightgbm if "lightgbm" in libraries else catboost).from_object(model)
+    if "sklearn" in libraries:
+        from watchybench.importers import sklearn
+
+        if (inner := sklearn.inner(model)) is not None:
+            return _from_object(inner, missing)
+        _only_xgboost(missing)
+        return sklearn.from_object(model)
+    raise InputError(
+        f"A {type(model).__name__} is not a model of XGBoost, LightGBM, scikit-learn or CatBoost, nor a path to one."
+    )
+
+
+def _from_document(document: Any, data: bytes, missing: float | None) -> Trained:
+    if "learner" in document:
+        return xgboost.from_document(document, data, missing)
+    if "features_info" in document:
+        _only_xgboost(missing)
+        return catboost.from_document(document)
+    if "tree_info" in document:
+        raise ValueError("it is LightGBM's dump_model, which LightGBM cannot load either. Use save_model")
+    raise ValueError("it is JSON, but not what XGBoost's or CatBoost's save_model writes")
+
+
+def _read(path: Path) -> tuple[str, bytes]:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise InputError(f"{path} has {size:,} bytes; the limit for a model is {MAX_FILE_BYTES:,}.")
+    with path.open("rb") as file:
+        head = file.read(4096).removeprefix(codecs.BOM_UTF8)
+        for kind, sign in _SIGNS.items():
+            if re.match(sign, head):
+                return kind, head + file.read(MAX_FILE_BYTES if not size else size)
+    if head.startswith(b"binf") or b"gbtree" in head[136:400]:
+        raise ValueError(
+            "it is in XGBoost's old binary format. Load it in XGBoost 2, and save it as .json or .ubj"
+        )
+    raise ValueError(f"it is not a model file ({_FORMATS})" if head else "it is empty")
+
+
+def _from_file(path: Path, missing: float | None, trust_pickle: bool) -> Trained:
+    kind, data = _read(path)
+    if kind == "ubjson":
+        return _from_document(ubjson.loads(data), data, missing)
+    if kind == "json":
+        if not data[-4096:].rstrip().endswith(b"}"):
+            raise ValueError("it ends early")
+        try:
+            document = json.loads(data)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"its JSON is broken or ends early (byte {error.pos:,})") from error
+        return _from_document(document, data.lstrip(), missing)
+    if kind == "zip":
+        return _from_object(stored_objects.from_skops(data), missing)
+    if kind == "pickle":
+        if not trust_pickle:
+            raise InputError(
+                f"{path} looks like a pickle, and opening one runs its code. If you trust it, pass "
+                "--trust-pickle (in Python, trust_pickle=True). Else have it saved with skops or save_model."
+            )
+        return _from_object(stored_objects.from_pickle(data), missing)
+    _only_xgboost(missing)
+    if kind == "lightgbm":
+        return lightgbm.from_text(data.decode())
+    return catboost.from_cbm(data) if kind == "cbm" else tmva.from_xml(data.lstrip())
 
 
 def load(model_or_path: object, *, missing: float | None = None, trust_pickle: bool = False) -> Trained:
-    """Imports a live model or a saved one, exactly, or raises InputError naming what stands in the way."""
+    """Imports a live model or a saved one, exactly, or raises InputError naming what stands in the way.
+
+    `missing` is the value that an XGBoost model was told to treat as missing, which its files do not store.
+    """
     if isinstance(model_or_path, str | os.PathLike):
-        path = Path(model_or_path)
-        try:
-            data = path.read_bytes()
-            document = ubjson.loads(data) if data[:2] == b"{L" else json.loads(data)
-            return xgboost.from_document(document, data, missing)
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(f"Cannot read {path}: {error}") from error
-    return xgboost.from_object(model_or_path, missing)
+        with _reading(os.fspath(model_or_path)):
+            return _from_file(Path(model_or_path), missing, trust_pickle)
+    with _reading(f"the {type(model_or_path).__name__}"):
+        return _from_object(model_or_path, missing)

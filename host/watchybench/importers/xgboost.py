@@ -10,28 +10,28 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.importers import ubjson
-from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, Tree, assemble, within
-from watchybench.importers.fields import custom_objective, refuse_unknown
+from watchybench.importers.assembly import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, Tree, assemble, within
+from watchybench.importers.shared import EVEN_ODDS, by_link, custom_objective, oracle, refuse_unknown, singles
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.links import Link
 from watchybench.model.signature import Feature, Signature, Value
 from watchybench.model.trained import Trained
 
-_OBJECTIVES = {
-    "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
+_LINKS = by_link(
+    identity="reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
     "reg:quantileerror binary:logitraw rank:pairwise rank:ndcg rank:map",
-    "sigmoid": "reg:logistic binary:logistic",
-    "exp": "count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
-    "softmax": "multi:softmax multi:softprob",
-    "step": "binary:hinge",
-}
-_LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+    sigmoid="reg:logistic binary:logistic",
+    exp="count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
+    softmax="multi:softmax multi:softprob",
+    step="binary:hinge",
+)
 _TREE_FIELDS = (
     "base_weights categories categories_nodes categories_segments categories_sizes default_left id "
     "leaf_weights left_children loss_changes parents right_children split_conditions split_indices "
@@ -39,23 +39,19 @@ _TREE_FIELDS = (
 )
 
 
-def _floats(values: Any) -> Doubles:
-    """JSON spells each float32 with the fewest digits that identify it."""
-    with np.errstate(over="ignore"):
-        return np.asarray(values, dtype=np.float32).astype(np.float64)
-
-
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
     refuse_unknown("XGBoost", stored, _TREE_FIELDS)
     refuse_unknown("XGBoost", stored["tree_param"], "num_deleted num_feature num_nodes size_leaf_vector")
     left, right = (np.array(stored[side], dtype=np.int64) for side in ("left_children", "right_children"))
+    if within(int(stored["tree_param"]["num_nodes"]), MAX_NODES, "nodes") != len(left):
+        raise ValueError("a tree holds another number of nodes than it declares")
     missing_left = np.array(stored["default_left"], dtype=bool)
-    value = threshold = _floats(stored["split_conditions"])
+    value = threshold = singles(stored["split_conditions"])
     if (width := int(stored["tree_param"]["size_leaf_vector"])) > 1:
         if "leaf_weights" in stored:
-            value = _floats(stored["leaf_weights"]).reshape(-1, width)[np.where(left < 0, right, 0)]
+            value = singles(stored["leaf_weights"]).reshape(-1, width)[np.where(left < 0, right, 0)]
         else:
-            value = _floats(stored["base_weights"]).reshape(-1, width)
+            value = singles(stored["base_weights"]).reshape(-1, width)
     sets = {}
     kinds = np.asarray(stored.get("split_type", ()))
     if kinds.any():
@@ -75,7 +71,7 @@ def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
         threshold,
         missing_left,
         value * weight,
-        _floats(cover),
+        singles(cover),
         output,
         sets,
     )
@@ -85,6 +81,11 @@ def _categories(stored: dict[str, Any]) -> tuple[Value, ...] | None:
     if "offsets" not in stored:
         return tuple(np.asarray(stored["values"]).tolist()) or None
     text = np.asarray(stored["values"]).astype(np.uint8).tobytes()
+    if not text.isascii():
+        raise InputError(
+            "XGBoost cuts category names short when they are not ASCII, as in this model. "
+            "Train with ASCII names, or with codes."
+        )
     return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"])) or None
 
 
@@ -92,7 +93,7 @@ def _features(learner: dict[str, Any], model: dict[str, Any], missing: float | N
     count = within(int(learner["learner_model_param"]["num_feature"]), MAX_FEATURES, "features")
     names = [str(name) for name in learner.get("feature_names", ())] or [None] * count
     categories = [_categories(stored) for stored in model.get("cats", {}).get("enc", ())] or [None] * count
-    band = None if missing is None or math.isnan(missing) else (float(_floats(missing)),) * 2
+    band = None if missing is None or math.isnan(missing) else (float(singles(missing)),) * 2
     return tuple(
         Feature(name, known, band) for _, name, known in zip(range(count), names, categories, strict=True)
     )
@@ -106,31 +107,47 @@ def _base(stored: str, link: str, outputs: int) -> Doubles:
     return np.broadcast_to(margin.astype(np.float64), outputs)
 
 
-def _oracle(data: bytes, rounds: int, outputs: int, missing: float | None) -> Callable[[Rows], Doubles]:
+def _classes(
+    objective: str, outputs: int, attributes: dict[str, str], wrapper: Any
+) -> tuple[int, ...] | None:
+    """Several two-class targets have no one label, and an XGBRegressor predicts scores whatever its objective."""
+    if objective.startswith("multi:"):
+        return tuple(range(outputs))
+    kind = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")
+    if wrapper is not None:
+        kind = "classifier" if hasattr(wrapper, "predict_proba") else "regressor"
+    classifier = kind == "classifier" if kind else objective.startswith("binary:")
+    return (0, 1) if classifier and outputs == 1 else None
+
+
+def _can_judge(version: list[int]) -> bool:
+    """Before 3.1, XGBoost silently misreads the base score that later releases write."""
+    spec = find_spec("xgboost")
+    if spec is None or spec.origin is None:
+        return False
+    installed = Path(spec.origin).with_name("VERSION").read_text().split(".")[:2]
+    return list(map(int, installed)) >= [3, 1] or version < [3, 1]
+
+
+def _asker(data: bytes, rounds: int, missing: float | None) -> Callable[[Rows], Any]:
     @cache
     def booster() -> Any:
         import xgboost
 
         return xgboost.Booster({"verbosity": 0}, model_file=bytearray(data))
 
-    def margins(rows: Rows) -> Doubles:
-        if not len(rows):
-            return np.zeros((0, outputs))
-        found = booster().inplace_predict(
-            np.ascontiguousarray(rows),
-            iteration_range=(0, rounds),
-            predict_type="margin",
-            missing=np.nan if missing is None else missing,
-            validate_features=False,
-        )
-        return np.asarray(found, dtype=np.float64).reshape(len(rows), outputs)
-
-    return margins
+    return lambda rows: booster().inplace_predict(
+        np.ascontiguousarray(rows),
+        iteration_range=(0, rounds),
+        predict_type="margin",
+        missing=np.nan if missing is None else missing,
+        validate_features=False,
+    )
 
 
 def from_document(document: Any, data: bytes, missing: float | None, wrapper: Any = None) -> Trained:
     """`data` is the document's bytes, and `wrapper` the scikit-learn estimator that held it, if any."""
-    learner = document["learner"]
+    learner, version = document["learner"], list(map(int, document["version"]))
     booster, sizes, attributes = (
         learner["gradient_booster"],
         learner["learner_model_param"],
@@ -159,29 +176,24 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
     stored, rounds = model["trees"], 0
     if len(stored) != int(model["gbtree_model_param"]["num_trees"]):
         raise ValueError("it holds another number of trees than it declares")
-    saved_by = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")
     if (wrapper is not None or "scikit_learn" in attributes) and "best_iteration" in attributes:
         rounds = int(attributes["best_iteration"]) + 1
         stored = stored[: model["iteration_indptr"][rounds]]
-    weights = _floats(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
+    weights = singles(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
     trees = [_tree(tree, int(model["tree_info"][i]), weights[i]) for i, tree in enumerate(stored)]
 
-    classifier = (
-        saved_by == "classifier" or hasattr(wrapper, "predict_proba") or objective.startswith("binary:")
-    )
-    classes = tuple(range(max(2, outputs))) if link == "softmax" or (classifier and outputs == 1) else None
+    classes = _classes(objective, outputs, attributes, wrapper)
     signature = Signature(
         features=_features(learner, model, missing),
         outputs=outputs,
         link=Link(link),
         classes=classes,
-        # XGBClassifier cuts the score at 0.5, whatever the link.
-        label_threshold={"identity": 0.5, "exp": math.log(0.5)}.get(link, 0.0) if classes else 0.0,
+        label_threshold=EVEN_ODDS.get(link, 0.0) if classes else 0.0,
         source=f"XGBoost {booster['name']}, {objective}",
     )
     forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs))
-    oracle = _oracle(data, rounds, outputs, missing) if find_spec("xgboost") else None
-    return Trained(forest, oracle, sums_in_float32=True)
+    judge = oracle("xgboost", outputs, _asker(data, rounds, missing)) if _can_judge(version) else None
+    return Trained(forest, judge, sums_in_float32=True)
 
 
 def from_object(model: Any, missing: float | None) -> Trained:

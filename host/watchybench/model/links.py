@@ -22,6 +22,8 @@ _FUNCTIONS: dict[str, Callable[[Doubles], Doubles]] = {
     "signed_square": lambda margins: margins * np.abs(margins),
     "step": lambda margins: (margins > 0).astype(np.float64),
     "tanh": np.tanh,
+    "negative_exp": lambda margins: -np.exp(margins),
+    "mean_and_variance": lambda margins: np.column_stack([margins[:, 0], np.exp(2 * margins[:, 1])]),
 }
 
 

@@ -1,6 +1,7 @@
 """What a model takes and gives, whatever is inside it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -24,6 +25,8 @@ class Feature:
     """Values within these closed bounds are missing, as NaN always is."""
     rounding: Literal["floor", "truncate", "exact"] = "floor"
     """How a category test makes a code of a fraction. With "exact", a fraction is in no set."""
+    fingerprint: Callable[[str], Value] | None = field(default=None, repr=False)
+    """Where the model kept only hashes of its categories: makes a user's text the entry of `categories`."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,166 @@
+"""scikit-learn's trees, forests and GradientBoosting, from their own arrays.
+
+They round inputs to float32 and go left on `x <= t`, with t a double. A forest's margins are its mean leaves:
+class probabilities or values. An IsolationForest's margin is the mean path length.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import dummy, ensemble, pipeline, tree
+from sklearn.utils.validation import check_is_fitted
+
+from watchybench.errors import InputError
+from watchybench.importers import sklearn_histogram
+from watchybench.importers.assembly import MAX_NODES, Tree, above, assemble, within
+from watchybench.importers.shared import oracle
+from watchybench.importers.sklearn_signature import boosting_link, signature_of
+from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.forest import Forest
+from watchybench.model.links import Link
+from watchybench.model.trained import Trained
+
+_LARGEST = np.finfo(np.float32).max
+
+
+def _structures(estimators: Any) -> list[Any]:
+    """A file can claim more nodes than it holds, and scikit-learn would read past them."""
+    found = [estimator.tree_ for estimator in estimators]
+    if any(type(one) is not tree._tree.Tree or not 0 < one.node_count <= one.capacity for one in found):
+        raise ValueError("a tree holds another number of nodes than it declares")
+    within(sum(one.node_count for one in found), MAX_NODES, "nodes")
+    return found
+
+
+def _tree(stored: Any, value: Doubles, output: int = 0) -> Tree:
+    return Tree(
+        stored.children_left,
+        stored.children_right,
+        stored.feature,
+        above(stored.threshold),
+        stored.missing_go_to_left,
+        value,
+        stored.weighted_n_node_samples,
+        output,
+    )
+
+
+def _trained(forest: Forest, predict: Callable[[Rows], Any]) -> Trained:
+    """Where scikit-learn refuses infinity or NaN, the largest float32 stands in for it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            predict(np.full((1, len(forest.signature.features)), np.nan, dtype=np.float32))
+        for_nan = np.nan
+    except ValueError:
+        for_nan = float(_LARGEST)
+        forest = replace(forest, missing_left=np.zeros_like(forest.missing_left))
+
+    def ask(rows: Rows) -> Any:
+        return predict(np.nan_to_num(rows.astype(np.float32), nan=for_nan))
+
+    return Trained(forest, oracle("sklearn", forest.signature.outputs, ask))
+
+
+def _averaged(model: Any) -> Trained:
+    structures = _structures(getattr(model, "estimators_", [model]))
+    classifier = hasattr(model, "classes_")
+    widths = np.atleast_1d(model.n_classes_) if classifier else np.ones(model.n_outputs_, dtype=int)
+    used = np.arange(widths.max()) < widths[:, None]
+    trees = [_tree(stored, stored.value[:, used] / len(structures)) for stored in structures]
+    # Several classified targets give their probabilities side by side, and no one label.
+    classes = model.classes_ if classifier and len(widths) == 1 else None
+    # With one class, the lone margin is always 1, and must not reach the threshold.
+    signature = signature_of(
+        model, int(widths.sum()), Link(), classes, 2.0 * (classifier and widths.sum() == 1)
+    )
+
+    def predict(rows: Rows) -> Any:
+        found = model.predict_proba(rows) if classifier else model.predict(rows)
+        return np.hstack(found) if isinstance(found, list) else found
+
+    return _trained(assemble(signature, trees, np.zeros(signature.outputs)), predict)
+
+
+def _boosted(model: Any) -> Trained:
+    start = model.init_
+    constant = type(start) in (dummy.DummyClassifier, dummy.DummyRegressor) and start.strategy != "stratified"
+    if not constant and start != "zero":
+        raise InputError(
+            f"The model starts from an init estimator, {type(start).__name__}, that is no constant."
+        )
+    outputs = model.estimators_.shape[1]
+    trees = [
+        _tree(stored, stored.value[:, 0, 0] * model.learning_rate, i % outputs)
+        for i, stored in enumerate(_structures(model.estimators_.ravel()))
+    ]
+    signature = signature_of(model, outputs, boosting_link(model), getattr(model, "classes_", None))
+    base = model._raw_predict_init(np.zeros((1, len(signature.features)), dtype=np.float32))
+    return _trained(assemble(signature, trees, base), getattr(model, "decision_function", model.predict))
+
+
+def _isolation(model: Any) -> Trained:
+    """Its scores are `score_samples`, and its classes are -1 for an outlier and 1 for the rest."""
+    from sklearn.ensemble._iforest import _average_path_length
+
+    usual = float(_average_path_length([model._max_samples])[0])
+    if not usual:
+        raise InputError("The IsolationForest has one sample for each tree, so every row scores the same.")
+    structures = _structures(model.estimators_)
+    trees = []
+    for i, stored in enumerate(structures):
+        lengths = model._decision_path_lengths[i] + model._average_path_length_per_tree[i] - 1.0
+        trees.append(_tree(stored, lengths / len(structures)))
+        if model._max_features != model.n_features_in_:
+            trees[i] = replace(trees[i], feature=model.estimators_features_[i][stored.feature.clip(0)])
+    link = Link("negative_exp", -math.log(2) / usual)
+    signature = signature_of(model, 1, link, [-1, 1], math.log(-model.offset_) / link.scale)
+    return _trained(
+        assemble(signature, trees, [0]), lambda rows: np.log(-model.score_samples(rows)) / link.scale
+    )
+
+
+_IMPORTERS: dict[type, Callable[[Any], Trained]] = {
+    tree.DecisionTreeClassifier: _averaged,
+    tree.DecisionTreeRegressor: _averaged,
+    ensemble.RandomForestClassifier: _averaged,
+    ensemble.RandomForestRegressor: _averaged,
+    ensemble.ExtraTreesClassifier: _averaged,
+    ensemble.ExtraTreesRegressor: _averaged,
+    ensemble.GradientBoostingClassifier: _boosted,
+    ensemble.GradientBoostingRegressor: _boosted,
+    ensemble.HistGradientBoostingClassifier: sklearn_histogram.from_object,
+    ensemble.HistGradientBoostingRegressor: sklearn_histogram.from_object,
+    ensemble.IsolationForest: _isolation,
+}
+
+
+def inner(model: Any) -> Any:
+    """The estimator that a search or a one-step pipeline predicts with, or None."""
+    if isinstance(model, pipeline.Pipeline):
+        *before, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+        if before:
+            raise InputError(
+                f"The Pipeline starts with {type(before[0]).__name__}, which is not compiled. "
+                "Pass its last step, and give that transformed rows."
+            )
+        return last
+    return getattr(model, "best_estimator_", None)
+
+
+def from_object(model: Any) -> Trained:
+    name = type(model).__name__
+    for kind, importer in _IMPORTERS.items():
+        if isinstance(model, kind):
+            for method in ("predict", "predict_proba"):
+                if getattr(type(model), method, None) is not getattr(kind, method, None):
+                    raise InputError(f"{name} replaces {kind.__name__}.{method}, so its answers are unknown.")
+            check_is_fitted(model)
+            return importer(model)
+    raise InputError(
+        f"scikit-learn's {name} is not supported. Its decision trees, random and extra forests, "
+        "gradient boosters and IsolationForest are."
+    )

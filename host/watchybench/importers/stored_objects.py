@@ -1,0 +1,56 @@
+"""Files that hold Python objects: skops archives, which run no code, and pickles, which do."""
+
+import io
+import warnings
+import zipfile
+from typing import Any
+
+from watchybench.errors import InputError
+from watchybench.importers.assembly import MAX_FILE_BYTES, within
+from watchybench.importers.shared import one_line, require
+
+_FOREST_PARTS = {
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.utils.validation.check_array",
+    "functools.partial",
+    "numpy.dtype",
+}
+"""What forests are made of, beyond what skops trusts. The importers check every index before it is followed."""
+_PACKAGES = ("sklearn._loss.",)
+
+
+def from_skops(data: bytes) -> Any:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            within(
+                sum(entry.file_size for entry in archive.infolist()), MAX_FILE_BYTES, "bytes once unpacked"
+            )
+            if "schema.json" not in archive.namelist():
+                raise ValueError("it is a zip archive, but not one of skops")
+    except zipfile.BadZipFile as error:
+        raise ValueError("it is a zip archive that is broken or ends early") from error
+    skops = require("skops.io", "Reading a .skops file")
+    try:
+        needed = skops.get_untrusted_types(data=data)
+        if others := [
+            name for name in needed if name not in _FOREST_PARTS and not name.startswith(_PACKAGES)
+        ]:
+            raise InputError(
+                f"The skops file holds {others[0]!r}, which is no part of a scikit-learn forest."
+            )
+        with warnings.catch_warnings(action="ignore"):
+            return skops.loads(data, trusted=needed)
+    except InputError:
+        raise
+    except Exception as error:  # A damaged archive can fail in any of the types that it holds.
+        raise ValueError(one_line(error)) from error
+
+
+def from_pickle(data: bytes) -> Any:
+    joblib = require("joblib", "Reading a pickle")
+    try:
+        return joblib.load(io.BytesIO(data))
+    except Exception as error:  # A pickle can raise anything.
+        raise ValueError(f"unpickling failed ({one_line(error)})") from error

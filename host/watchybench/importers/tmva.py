@@ -1,0 +1,182 @@
+"""ROOT TMVA's boosted decision trees, from a weight file.
+
+TMVA tests float32 `x >= cut`, and a node with cType 0 sends that side left. Normalize is a rising function
+of one input, rounded at each step in float32. Each cut is carried back through it by searching for the
+first float32 that reaches the cut, so the inputs need no transforming and no row changes sides.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from watchybench.errors import InputError
+from watchybench.importers import tmva_file
+from watchybench.importers.assembly import Tree, assemble
+from watchybench.importers.shared import singles
+from watchybench.model.arrays import Doubles, Ints
+from watchybench.model.forest import LEAF, Forest
+from watchybench.model.links import Link
+from watchybench.model.signature import Feature, Signature
+from watchybench.model.trained import Trained
+
+_REGRESSION_TREES = "1"
+_INFINITY_BITS = 0x7F800000
+_BOOSTS = ("AdaBoost", "RealAdaBoost", "AdaCost", "Bagging", "Grad")
+
+
+@dataclass(frozen=True)
+class _Range:
+    """Normalize maps a column from [low, high] to [-1, 1]."""
+
+    kind: str
+    column: int
+    low: np.float32
+    high: np.float32
+
+    @property
+    def scale(self) -> np.float32:
+        return np.float32(1.0 / float(self.high - self.low))
+
+
+def _ranges(setup: Element) -> Iterator[_Range]:
+    labels = {
+        kind: [entry.attrib["Label"] for entry in setup.iterfind(f"{kind}s/{kind}")]
+        for kind in ("Variable", "Target", "Spectator")
+    }
+    for transform in setup.iterfind("Transformations/Transform"):
+        name = transform.attrib["Name"]
+        if name == "Id":
+            continue
+        if name != "Normalize":
+            raise InputError(f"The TMVA model transforms its inputs by {name}. Only Normalize can be exact.")
+        inputs, outputs = (
+            [
+                (entry.attrib["Type"], entry.attrib["Label"])
+                for entry in transform.iterfind(f"Selection/{side}/{side}")
+            ]
+            for side in ("Input", "Output")
+        )
+        if not inputs or inputs != outputs:
+            raise InputError(
+                "The TMVA model's Normalize has no selection, or writes to other variables than it reads."
+            )
+        # The last class is all of them together, which is the one that TMVA's reader uses.
+        spans = transform.findall("Class")[-1].findall("Ranges/Range")
+        for (kind, label), span in zip(inputs, spans, strict=True):
+            low, high = np.float32(span.attrib["Min"]), np.float32(span.attrib["Max"])
+            if not 1e-37 < high - low < np.inf:
+                raise InputError(f"The TMVA model normalizes {label!r}, whose range is empty or infinite.")
+            yield _Range(kind, labels[kind].index(label), low, high)
+
+
+def _floats(places: Ints) -> np.ndarray:
+    """The float32 at each place in their order, counted from zero."""
+    return np.asarray(
+        np.copysign(np.abs(places).astype(np.uint32).view(np.float32), places), dtype=np.float32
+    )
+
+
+def _before(span: _Range, cuts: Doubles) -> Doubles:
+    distinct, which = np.unique(cuts, return_inverse=True)
+    low, high = np.full(len(distinct), -_INFINITY_BITS), np.full(len(distinct), _INFINITY_BITS)
+    with np.errstate(over="ignore"):
+        for _ in range(32):
+            middle = (low + high) // 2
+            reaches = (_floats(middle) - span.low) * span.scale * np.float32(2) - np.float32(1) >= distinct
+            low, high = np.where(reaches, low, middle + 1), np.where(reaches, middle, high)
+    return np.asarray(_floats(high)[which], dtype=np.float64)
+
+
+def _without(span: _Range, forest: Forest) -> Forest:
+    if span.kind == "Variable":
+        threshold, mine = forest.threshold.copy(), forest.feature == span.column
+        threshold[mine] = _before(span, threshold[mine])
+        return replace(forest, threshold=threshold)
+    if span.kind == "Target" and span.column == 0:
+        half = 0.5 / float(span.scale)
+        return replace(forest, value=forest.value * half, base=float(span.low) + (forest.base + 1) * half)
+    return forest
+
+
+def _tree(stored: tmva_file.StoredTree, leaf_field: str, weight: float, output: int) -> Tree:
+    numbers = singles(stored.numbers).reshape(-1, len(tmva_file.NODE_FIELDS))
+    fields = dict(zip(tmva_file.NODE_FIELDS, numbers.T, strict=True))
+    is_test, upright = fields["nType"] == 0, fields["cType"] != 0
+    left, right = np.where(upright, stored.left, stored.right), np.where(upright, stored.right, stored.left)
+    if (is_test & ((left < 0) | (right < 0) | np.isnan(fields["Cut"]))).any():
+        raise ValueError("a test lacks a child or a cut")
+    nothing = np.zeros(len(numbers))
+    feature = np.nan_to_num(fields["IVar"], nan=-1).clip(-1, 2**31)
+    return Tree(
+        np.where(is_test, left, LEAF),
+        right,
+        feature,
+        fields["Cut"],
+        nothing,
+        fields[leaf_field] * weight,
+        nothing,
+        output,
+    )
+
+
+def _class_names(setup: Element) -> list[str]:
+    entries = sorted(setup.iterfind("Classes/Class"), key=lambda entry: int(entry.attrib["Index"]))
+    return [entry.attrib["Name"] for entry in entries] or ["Signal", "Background"]
+
+
+def from_xml(data: bytes) -> Trained:
+    """There is no oracle: ROOT is not a Python package. The tests hold this importer to ROOT's reader."""
+    setup, stored = tmva_file.read(data)
+    if setup.tag != "MethodSetup":
+        raise ValueError("it is XML, but not a TMVA weight file")
+    method = setup.attrib["Method"].partition("::")[0]
+    if method != "BDT":
+        raise InputError(f"The TMVA method is {method!r}. Only BDT is a forest.")
+    options = {entry.attrib["name"]: (entry.text or "").strip() for entry in setup.iterfind("Options/Option")}
+    analysis = setup.findall("GeneralInfo/Info[@name='AnalysisType']")[0].attrib["value"]
+    (weights,) = setup.findall("Weights")
+    boost = options.get("BoostType", "AdaBoost")
+    if boost == "AdaBoostR2" and analysis == "Regression":
+        raise InputError(
+            "The TMVA model uses AdaBoostR2, a weighted median and not a sum. Train with BoostType=Grad."
+        )
+    if boost not in _BOOSTS or analysis not in ("Classification", "Multiclass", "Regression"):
+        raise InputError(f"The TMVA model has the unknown BoostType {boost!r} for {analysis}.")
+    if options.get("DoPreselection") == "True":
+        raise InputError(
+            "The TMVA model has preselection cuts, which override its trees. Train without DoPreselection."
+        )
+    if not stored or int(weights.attrib["NTrees"]) != len(stored):
+        raise ValueError("it holds no trees, or another number than it declares")
+
+    summed = boost == "Grad" or analysis == "Multiclass"
+    votes = options.get("UseYesNoLeaf", "True") == "True" and boost != "RealAdaBoost" and not summed
+    responds = weights.get("TreeType", weights.get("AnalysisType")) == _REGRESSION_TREES
+    leaf_field = "res" if responds else "nType" if votes else "purity"
+    shares = np.ones(len(stored))
+    if not summed:
+        total = sum(tree.weight for tree in stored)
+        shares = np.array([tree.weight / total if total > np.finfo(float).eps else 0.0 for tree in stored])
+
+    features = tuple(Feature(entry.attrib["Expression"]) for entry in setup.iterfind("Variables/Variable"))
+    signature = Signature(features, 1, Link(), source=f"TMVA BDT, {boost}")
+    names = _class_names(setup)
+    if analysis == "Multiclass":
+        signature = replace(signature, outputs=len(names), link=Link("softmax"), classes=tuple(names))
+    elif analysis == "Classification":
+        signal = "Signal" if "Signal" in names else names[0]
+        classes = (next(name for name in [*names, "Background"] if name != signal), signal)
+        link, threshold = (
+            Link("tanh" if summed else "identity"),
+            0.5 * (leaf_field == "purity" and not summed),
+        )
+        signature = replace(signature, link=link, classes=classes, label_threshold=threshold)
+    trees = [_tree(tree, leaf_field, shares[i], i % signature.outputs) for i, tree in enumerate(stored)]
+    base = stored[0].weight if summed and analysis == "Regression" else 0.0
+    forest = assemble(signature, trees, np.full(signature.outputs, base))
+    for span in reversed(list(_ranges(setup))):
+        if span.kind == "Variable" or analysis == "Regression":
+            forest = _without(span, forest)
+    return Trained(forest, None)

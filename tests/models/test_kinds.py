@@ -1,0 +1,52 @@
+"""Every kind of model, held to its own library: as a Forest, from its files, and as generated C."""
+
+import numpy as np
+import pytest
+
+from support.kinds import KINDS
+from support.rows import edge_rows
+from support.trainers import coded, public_scores, saved
+from watchybench import exactness, importers
+from watchybench.model import evaluate
+
+pytestmark = [pytest.mark.parametrize("kind", KINDS), pytest.mark.filterwarnings("ignore")]
+
+
+def test_scores_and_labels_are_those_that_users_get(kind):
+    model, table = KINDS[kind]()
+    forest = importers.load(model).model
+    signature = forest.signature
+    margins = evaluate.margins(forest, coded(signature, table))
+    scores = public_scores(model, table)
+    scores = scores[:, [3, 7, 9]] if kind == "catboost-absent-class" else scores[:, -signature.outputs :]
+    np.testing.assert_allclose(signature.link(margins), scores, rtol=1e-5, atol=1e-6)
+    if type(model).__name__.endswith(("Classifier", "IsolationForest")) and "multilabel" not in kind:
+        labels = np.array(signature.classes)[signature.labels(margins)]
+        assert labels.tolist() == model.predict(table).ravel().tolist()
+    else:
+        assert signature.classes is None
+    assert [feature.name for feature in signature.features] == list(
+        getattr(table, "columns", [None] * table.shape[1])
+    )
+
+
+def test_edge_rows_reach_the_trainers_leaves(kind):
+    trained = importers.load(KINDS[kind]()[0])
+    for dtype in (np.float32, np.float64):
+        rows = edge_rows(trained.model, dtype=dtype)
+        expected = exactness.expect(trained, rows)
+        assert expected.by_trainer
+        assert expected.mismatches("margins", evaluate.margins(trained.model, rows)) == 0
+
+
+def test_files_give_the_live_models_answers(kind, tmp_path):
+    model, _ = KINDS[kind]()
+    live = importers.load(model)
+    rows = edge_rows(live.model, 100, dtype=np.float64)
+    expected = exactness.expect(live, rows)
+    for path in saved(model, tmp_path):
+        stored = importers.load(path, missing=0 if kind == "xgboost-missing-zero" else None)
+        assert stored.model.signature.features == live.model.signature.features
+        assert stored.model.signature.link == live.model.signature.link
+        assert expected.mismatches("margins", evaluate.margins(stored.model, rows)) == 0
+        assert expected.mismatches("margins", stored.oracle(rows)) == 0

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from watchybench.errors import InputError
 from watchybench.sizes import MIB, format_size
 from watchybench.tables import header, notation
-from watchybench.tables.arrow import to_arrow
+from watchybench.tables.filler import data_rows
 from watchybench.tables.table import Batch, Table
 from watchybench.tables.threads import ahead
 
@@ -42,27 +41,6 @@ def open_delimited(source: str, chunks: Iterator[bytes], wanted: Collection[str]
     skipped = sum(map(len, lines[: line_counts[layout.start]]))
     table.batches = _batches(table, chain([head[skipped:]], blocks), separator, layout.start + 1)
     return table
-
-
-def without_blank_rows(table: Table, batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Drops rows with nothing in any cell, and notes those that had data after them."""
-    kept = last = 0
-    first = None
-    for batch in batches:
-        blank = np.arange(len(batch.row_numbers))
-        for column in batch.columns:
-            if len(blank):
-                lengths = pc.binary_length(pc.utf8_trim_whitespace(column.take(to_arrow(blank))))
-                blank = blank[np.from_dlpack(lengths) == 0]
-        if len(blank):
-            rows = np.delete(np.arange(len(batch.row_numbers)), blank)
-            batch = Batch([column.take(to_arrow(rows)) for column in batch.columns], batch.row_numbers[rows])
-        if len(batch.row_numbers):
-            first, last = first or int(batch.row_numbers[0]), int(batch.row_numbers[-1])
-            kept += len(batch.row_numbers)
-            yield batch
-    if first and (gaps := last + 1 - first - kept):
-        table.notes.append(f"Skipped {gaps:,} blank {'row' if gaps == 1 else 'rows'} inside {table.source}.")
 
 
 def _blocks(source: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -162,7 +140,7 @@ def _batches(table: Table, blocks: Iterator[bytes], separator: str, first_row: i
             yield Batch(columns, row + np.delete(np.arange(count), [number for number, *_ in uneven]))
             row += count
 
-    return without_blank_rows(table, numbered())
+    return data_rows(table, numbered())
 
 
 def _parse(table: Table, block: bytes, separator: str) -> tuple[list[pa.Array], list[tuple[int, str, int]]]:

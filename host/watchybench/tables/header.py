@@ -57,7 +57,7 @@ def find_layout(source: str, rows: Sequence[Row], wanted: Collection[str]) -> La
         header = _by_novelty(rows, full)
 
     if header is None:
-        start = next((index for index, row in enumerate(rows) if not _is_title(row, width)), len(rows))
+        start = _past_titles(rows, width)
         return Layout(None, width, start, _empty_columns(rows[start:], width))
     data = [row for row in rows[header + 1 :] if not is_blank(row)]
     width = usual_width(data) or len(rows[header])
@@ -85,10 +85,16 @@ def _is_data(row: Row, numeric: list[int]) -> bool:
     return numbers > words and 2 * numbers >= len(numeric)
 
 
-def _is_title(row: Row, width: int) -> bool:
-    numbers, words = _numbers_and_words(row, range(len(row)))
-    alone = width > 2 and (numbers, words) == (0, 1)
-    return is_blank(row) or alone or (len(row) != width and (is_comment(row) or words >= max(1, numbers)))
+def _past_titles(rows: Sequence[Row], width: int) -> int:
+    """A title is a short line of words, or a lone cell whose words come nowhere else."""
+    uses = Counter(cell for row in rows for cell in row)
+    for index, row in enumerate(rows):
+        numbers, words = _numbers_and_words(row, range(len(row)))
+        filled = [cell for cell in row if cell.strip()]
+        alone = width > 2 and len(filled) == words == 1 and uses[filled[0]] == 1
+        if filled and not alone and (len(row) == width or not (is_comment(row) or words >= max(1, numbers))):
+            return index
+    return len(rows)
 
 
 def _by_names(rows: Sequence[Row], wanted: Collection[str]) -> int | None:
@@ -114,8 +120,8 @@ def _by_text(rows: Sequence[Row], width: int, numeric: list[int]) -> int | None:
 
 def _by_novelty(rows: Sequence[Row], full: Sequence[Row]) -> int | None:
     """With no column of numbers, a header shows only by words that never come again below it."""
-    index = next((index for index, row in enumerate(rows) if not _is_title(row, len(full[0]))), None)
-    if index is None or rows[index] not in full:
+    index = _past_titles(rows, len(full[0]))
+    if index == len(rows) or rows[index] not in full:
         return None
     below = full[full.index(rows[index]) + 1 :]
     again = any(row[column] == name for row in below for column, name in enumerate(rows[index]) if name)

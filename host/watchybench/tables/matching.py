@@ -14,12 +14,10 @@ def label_column(table: Table, label: str) -> int:
     found = _by_name(table, [label])[0]
     if found is not None:
         return found
-    if label.isdecimal() and 1 <= int(label) <= table.width:
-        return int(label) - 1
+    if label.isdecimal() and 1 <= int(label) - table.margin <= table.width:
+        return int(label) - table.margin - 1
     choices = f"Its columns are {listed(list(table.names), 12)}." if table.names else "It has no header."
-    raise InputError(
-        f"{table.source} has no column {shown(label)}. {choices} A number from 1 to {table.width} works too."
-    )
+    raise InputError(f"{table.source} has no column {shown(label)}. {choices} A column's number works too.")
 
 
 def feature_columns(table: Table, features: Sequence[Feature], label: int | None) -> list[int]:

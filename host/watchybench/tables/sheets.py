@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from watchybench.errors import InputError
 from watchybench.tables import header, notation
-from watchybench.tables.delimited import without_blank_rows
+from watchybench.tables.filler import data_rows
 from watchybench.tables.table import CELLS_AT_ONCE, Batch, Table, shown
 
 
@@ -20,9 +20,10 @@ def open_workbook(path: Path, wanted: Collection[str]) -> Table:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).height]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except (CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
+    sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise InputError(f"{path} is empty.")
     keys = set(map(notation.folded, wanted))
@@ -34,8 +35,10 @@ def open_workbook(path: Path, wanted: Collection[str]) -> Table:
 
     sheet = max(sheets, key=merit)
     layout = header.find_layout(str(path), list(islice(_rows(sheet), header.SAMPLE_ROWS)), wanted)
-    table = Table(str(path), layout.names, layout.width, iter(()), True, ".", layout.spare)
-    table.batches = without_blank_rows(table, _batches(sheet, layout))
+    table = Table(
+        str(path), layout.names, layout.width, iter(()), True, ".", layout.spare, margin=sheet.start[1]
+    )
+    table.batches = data_rows(table, _batches(sheet, layout))
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {shown(sheet.name)} of {path}, which has {len(sheets)}.")
     return table

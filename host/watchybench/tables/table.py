@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from watchybench.model.arrays import Ints
+from watchybench.tables.arrow import to_arrow
 
 DecimalMark = Literal[".", ","]
 CELLS_AT_ONCE = 1 << 19
@@ -19,6 +21,12 @@ class Batch:
     columns: list[pa.Array]
     row_numbers: Ints
     """As an editor or a spreadsheet would number them."""
+
+    def without(self, rows: Ints) -> "Batch":
+        if not len(rows):
+            return self
+        kept = np.delete(np.arange(len(self.row_numbers)), rows)
+        return Batch([column.take(to_arrow(kept)) for column in self.columns], self.row_numbers[kept])
 
 
 @dataclass
@@ -36,12 +44,14 @@ class Table:
     """None when nothing shows whether 1,234 is near one or near a thousand."""
     spare: tuple[int, ...] = ()
     """Nameless columns that hold no data: a margin, a trailing separator, or a frame's index."""
+    margin: int = 0
+    """How many empty columns of a sheet come before the table."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the user. Complete once the batches are read."""
 
     def column_title(self, column: int) -> str:
         name = self.names[column] if self.names else ""
-        return f"column {column + 1} ({shown(name)})" if name else f"column {column + 1}"
+        return f"column {self.margin + column + 1}" + (f" ({shown(name)})" if name else "")
 
 
 def shown(value: object) -> str:

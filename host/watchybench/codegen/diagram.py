@@ -1,0 +1,174 @@
+"""A diagram as the body of a C function.
+
+    const int32_t x2 = BITS(2);               values that stay in registers
+    if (x2 < 0x40400000) { sum += 77; goto s5; }      a short side, within a branch's reach
+    if (BITS(0) >= 0x40b00000) goto s9;       otherwise the busier side falls through
+
+A float's bits are compared as a signed integer against a positive threshold, and as an unsigned one, the
+other way round, against the rest.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from watchybench.codegen.packed import unit_of
+from watchybench.codegen.text import c_float
+from watchybench.compiler.diagram import Exit, Kind, Step
+from watchybench.compiler.ensemble import Ensemble
+from watchybench.compiler.grid import HIGHEST_KEY
+from watchybench.compiler.layout import Function, Watch
+from watchybench.compiler.readings import Reading
+
+_INDENT = "    "
+_REPAIRS = {Reading.NAN_LOWEST: "nan_lowest", Reading.NAN_HIGHEST: "nan_highest"}
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the function around a body provides."""
+
+    ensemble: Ensemble
+    readings: Sequence[Reading]
+    key_place: dict[int, int]
+    """Where each keyed slot lies in `keys`."""
+    walked: bool
+    """Whether `walked` holds the packed trees' sums."""
+    ending: Callable[[int], tuple[str, str]]
+    """For a diagram's result: the value to end with, and the label of the code that takes it from
+    `result`."""
+
+
+class Body:
+    def __init__(self, function: Function, around: Surroundings) -> None:
+        self.function, self.around = function, around
+        self.grid, self.lanes = around.ensemble.grid, around.ensemble.lanes
+        self.sum_type = around.ensemble.fixed.sum_type
+        self.lines: list[str] = []
+        self.endings: set[str] = set()
+        """The labels that it jumps to, besides `saw_nan`."""
+        self.watch_sides = sorted(
+            {side for _, side in (*function.watched_first, *function.watched_at.values())}
+        )
+        self._labels: dict[Step, str] = {}
+        by_share = sorted(function.shares, key=function.shares.__getitem__)
+        self._busiest: dict[Step, Exit] = {step.next[side]: (step, side) for step, side in by_share}
+        """The way into each join that falls through to it."""
+        self._waiting: list[tuple[str, Exit]] = []
+        self._write()
+
+    def _read(self, slot: int) -> str:
+        reading = self.around.readings[slot]
+        if reading is Reading.KEY:
+            return f"keys[{self.around.key_place[slot]}]"
+        bits = f"BITS({self.grid.slots[slot].feature})"
+        return f"{_REPAIRS[reading]}({bits})" if reading in _REPAIRS else bits
+
+    def _value(self, slot: int) -> str:
+        return f"v{slot}" if slot in self.function.pinned else self._read(slot)
+
+    def _goes(self, test: int, side: int) -> str:
+        slot = self.grid.slot_of[test]
+        value = self._value(slot)
+        if test >= len(self.grid.thresholds):
+            mask = sum(1 << key for key in self.grid.sets[test - len(self.grid.thresholds)])
+            keys = len(self.grid.slots[slot].codes) + 2
+            if keys > 32:
+                octets = "".join(f"\\{byte:o}" for byte in mask.to_bytes(-(-keys // 8), "little"))
+                return f'{"!" * side}((unsigned char)"{octets}"[{value} >> 3] >> ({value} & 7) & 1)'
+            return f"{'!' * side}({mask:#x}u >> {value} & 1)"
+        key = int(self.grid.thresholds[test])
+        if key > 0 or self.around.readings[slot] is Reading.KEY:
+            return f"{value} {'>=' if side else '<'} {key:#x}"
+        return f"(uint32_t){value} {'<=' if side else '>'} {(key ^ HIGHEST_KEY) & 0xFFFFFFFF:#x}u"
+
+    def _watch(self, watch: Watch) -> str:
+        slot, side = watch
+        name = ("LOW", "HIGH")[side]
+        return f"{'GATHER' if self.function.gathers else 'WATCH'}_{name}({self._value(slot)});"
+
+    def _lane(self, lane: int) -> str:
+        return f"sum[{lane}]" if self.lanes.width > 1 else "sum"
+
+    def _store(self, output: int, terms: list[str], value: int) -> str:
+        ensemble = self.around.ensemble
+        terms = terms + [f"walked[{output}]"] * self.around.walked
+        if not terms:
+            return f"out[{output}] = {c_float(value * ensemble.fixed.units[output])};"
+        total = " + ".join(terms + [str(value)] * bool(value))
+        return f"out[{output}] = (float)({total}) * {unit_of(ensemble, output)};"
+
+    def _end(self, value: str, label: str) -> str:
+        self.endings.add(label)
+        return f"result = {value}; goto {label};"
+
+    def _statements(self, step: Step) -> list[str]:
+        lanes = list(enumerate(self.lanes.split(step.value)))
+        match step.kind:
+            case Kind.SET:
+                return [f"{self._lane(lane)} = {value};" for lane, value in lanes]
+            case Kind.ADD:
+                return [f"{self._lane(lane)} += {value};" for lane, value in lanes if value]
+            case Kind.STORE:
+                return [self._store(step.index + lane, [], value) for lane, value in lanes]
+            case Kind.STORE_SUM:
+                return [self._store(step.index + lane, [self._lane(lane)], value) for lane, value in lanes]
+            case Kind.STOP_BELOW:
+                return [f"if (sum < {step.value} && may_stop) {{ {self._end('LOST', 'done')} }}"]
+            case Kind.STOP_ABOVE:
+                won = self._end(f"WON + {step.index}", "done")
+                return [f"if ({self._lane(step.index)} > {step.value} && may_stop) {{ {won} }}"]
+            case Kind.RESULT:
+                return [self._end(*self.around.ending(step.value))]
+            case Kind.END if self.lanes.width > 1:
+                return [*(f"carried[{lane}] = sum[{lane}];" for lane, _ in lanes), self._end("0", "done")]
+            case Kind.END:
+                return [self._end("sum", "done")]
+            case _:
+                return []
+
+    def _label(self, step: Step) -> str:
+        return self._labels.setdefault(step, f"s{len(self._labels)}")
+
+    def _follow(self, exit_: Exit, depth: int) -> None:
+        """Writes from an exit onward, until the code jumps away."""
+        lines, function, pad = self.lines, self.function, _INDENT * depth
+        while True:
+            if watch := function.watched_at.get(exit_):
+                lines.append(pad + self._watch(watch))
+            step = exit_[0].next[exit_[1]]
+            if step.kind is Kind.JOIN:
+                if self._busiest[step] != exit_ or depth > 1:
+                    lines.append(f"{pad}goto {self._label(step)};")
+                    if self._busiest[step] == exit_:
+                        self._waiting.append((self._label(step), (step, 0)))
+                    return
+                lines.append(f"{self._label(step)}:")
+                exit_ = step, 0
+            elif step.kind is not Kind.TEST:
+                lines += (pad + statement for statement in self._statements(step))
+                if not step.next:
+                    return
+                exit_ = step, 0
+            elif (side := function.short_side.get(step)) is not None:
+                lines.append(f"{pad}if ({self._goes(step.index, side)}) {{")
+                self._follow((step, side), depth + 1)
+                lines.append(pad + "}")
+                exit_ = step, 1 - side
+            else:
+                rare = int(function.shares[step, 1] < function.shares[step, 0])
+                lines.append(f"{pad}if ({self._goes(step.index, rare)}) goto {self._label(step)};")
+                self._waiting.append((self._label(step), (step, rare)))
+                exit_ = step, 1 - rare
+
+    def _write(self) -> None:
+        function = self.function
+        self.lines += (f"{_INDENT}const int32_t v{slot} = {self._read(slot)};" for slot in function.pinned)
+        self.lines += (_INDENT + self._watch(watch) for watch in function.watched_first)
+        self._follow((function.diagram.steps[0], 0), 1)
+        while self._waiting:
+            label, exit_ = self._waiting.pop()
+            self.lines.append(f"{label}:")
+            self._follow(exit_, 1)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)

@@ -1,0 +1,79 @@
+"""The header, and the entry points that a strategy leaves to be derived from its margins."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from watchybench.codegen import links
+from watchybench.codegen.program import Core, Program
+from watchybench.codegen.text import c_float, c_identifier, render
+from watchybench.compiler.request import Request
+from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.signature import Signature
+
+_SELF_TEST_TOLERANCE = 1e-4
+"""Ten times the promised tolerance, which leaves room for a trainer that sums in float32."""
+_DERIVED_BYTES = {"margins": 0, "scores": 48, "label": 64}
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows of the self-test."""
+
+    rows: Rows
+    margins: Doubles
+    scale: Doubles
+    """For each output, the size below which the tolerance stops shrinking."""
+
+
+def _category_macros(prefix: str, signature: Signature) -> Iterator[tuple[str, int, object, object]]:
+    """The macro, code, feature and value of each category. A clash of spellings is told apart by numbers."""
+    found = [
+        (c_identifier(f"{prefix}_{feature.name or index}_IS_{value}").upper(), index, code, value)
+        for index, feature in enumerate(signature.features)
+        for code, value in enumerate(feature.categories or ())
+    ]
+    uses = Counter(macro for macro, *_ in found)
+    for macro, index, code, value in found:
+        unique = macro if uses[macro] == 1 else f"{macro}_f{index}c{code}"
+        yield unique, code, signature.features[index].name or index, value
+
+
+def _self_test(signature: Signature, examples: Examples) -> dict[str, object]:
+    allowed = _SELF_TEST_TOLERANCE * np.maximum(np.abs(examples.margins), examples.scale)
+    if signature.outputs == 1:
+        lead = np.abs(examples.margins[:, 0] - signature.label_threshold)
+    else:
+        lead = np.diff(np.sort(examples.margins)[:, -2:])[:, 0]
+    return {
+        "count": len(examples.rows),
+        "rows": map(c_float, examples.rows.ravel().tolist()),
+        "lowest": map(c_float, (examples.margins - allowed).ravel()),
+        "highest": map(c_float, (examples.margins + allowed).ravel()),
+        "labels": np.where(lead > 2 * allowed.max(axis=1), signature.labels(examples.margins), -1),
+    }
+
+
+def assemble(signature: Signature, core: Core, request: Request, examples: Examples) -> Program:
+    name = request.name
+    shared = {"name": name, "NAME": name.upper(), "signature": signature, "request": request}
+    header = render("model.h.j2", **shared, categories=list(_category_macros(name, signature)))
+    source = render(
+        "entry_points.c.j2",
+        **shared,
+        defined=core.defines,
+        link=links.statements(signature.link, signature.outputs),
+        test=_self_test(signature, examples),
+    )
+    derived = 0 if request.output in core.defines else _DERIVED_BYTES[request.output]
+    return Program(
+        name=name,
+        strategy=request.strategy,
+        signature=signature,
+        files={f"{name}.h": header, f"{name}.c": source, **core.files},
+        footprint=replace(core.footprint, model_bytes=core.footprint.model_bytes + derived),
+        notes=core.notes,
+        marks_missing=core.marks_missing,
+    )

@@ -1,0 +1,77 @@
+"""C that turns a row into the keys of a grid's slots, and that applies a category set to a key."""
+
+from collections.abc import Sequence
+
+from watchybench.codegen.tables import Tables
+from watchybench.codegen.text import render
+from watchybench.compiler.grid import Grid, Slot
+
+_NO_BAND = (1, 0)
+_LOOP_BYTES = 60
+_BAND_BYTES = 28
+_CODE_BYTES = 90
+_CALL_BYTES = 24
+
+
+def _is_dense(slot: Slot) -> bool:
+    return not slot.codes or slot.codes[-1] == len(slot.codes) - 1
+
+
+def key_statement(slot: Slot, target: str) -> str:
+    """One slot's key, with no loop. A category needs `code_functions`."""
+    bits = f"BITS({slot.feature})"
+    missing = f"IS_NAN({bits})"
+    if band := slot.band:
+        missing += f" || (KEY({bits}) >= {band[0]} && KEY({bits}) <= {band[1]})"
+    if slot.kind != "code":
+        return f"{target} = {missing} ? {'INT32_MIN' if slot.kind == 'left' else 'INT32_MAX'} : KEY({bits});"
+    count = len(slot.codes)
+    code = f"code_{slot.spec.rounding}(x[{slot.feature}], {slot.codes[-1] + 1 if count else 0})"
+    if not _is_dense(slot):
+        code = f"find_code({code}, codes_{slot.feature}, {count})"
+    return f"{target} = {missing} ? {count + 1} : {code};"
+
+
+def code_functions(slots: Sequence[Slot], tables: Tables) -> str:
+    """What `key_statement` calls for these slots."""
+    coded = [slot for slot in slots if slot.kind == "code"]
+    sparse = [slot for slot in coded if not _is_dense(slot)]
+    for slot in sparse:
+        tables.add(f"codes_{slot.feature}", slot.codes, ("int32_t", 4))
+    roundings = sorted({slot.spec.rounding for slot in coded})
+    tables.bytes += _CODE_BYTES * (len(roundings) + bool(sparse))
+    return render("codes.c.j2", roundings=roundings, sparse=sparse)
+
+
+def fill_keys(slots: Sequence[Slot], tables: Tables) -> str:
+    """Defines `fill_keys(x, keys)` for slots in a grid's order, none raw. Write `tables` out before it."""
+    numeric = [slot for slot in slots if slot.kind != "code"]
+    coded = list(enumerate(slots))[len(numeric) :]
+    features = [slot.feature for slot in numeric]
+    in_order = features == list(range(len(features)))
+    if not in_order:
+        tables.add("slot_feature", features)
+    if banded := any(slot.band for slot in numeric):
+        tables.add("slot_band", [key for slot in numeric for key in slot.band or _NO_BAND], ("int32_t", 4))
+    size = _LOOP_BYTES + banded * _BAND_BYTES + len(coded) * 2 * _CALL_BYTES
+    return code_functions(slots, tables) + render(
+        "keys.c.j2",
+        place=tables.place_code("fill_keys", size),
+        numeric=len(numeric),
+        right=sum(slot.kind == "right" for slot in numeric),
+        in_order=in_order,
+        banded=banded,
+        statements=[key_statement(slot, f"keys[{index}]") for index, slot in coded],
+    )
+
+
+def set_offsets(grid: Grid, tables: Tables, name: str = "set_bits") -> list[int]:
+    """Defines the sets as one table of bits, and returns where each set's bits start."""
+    offsets, bits = [], bytearray()
+    for test, left in enumerate(grid.sets, len(grid.thresholds)):
+        offsets.append(8 * len(bits))
+        keys = len(grid.slots[grid.slot_of[test]].codes) + 2
+        bits += sum(1 << key for key in left).to_bytes(-(-keys // 8), "little")
+    if offsets:
+        tables.add(name, bits)
+    return offsets

@@ -1,0 +1,88 @@
+"""The strategies by name, and the one way in: a model and a request become a Program."""
+
+from __future__ import annotations
+
+import pickle
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from watchybench import cache as disk
+from watchybench.errors import FitError, InputError
+from watchybench.sizes import format_size
+
+if TYPE_CHECKING:
+    from watchybench.codegen.program import Core, Program
+    from watchybench.compiler.request import Request
+    from watchybench.model.arrays import Doubles, Rows
+    from watchybench.model.trained import Model
+
+STRATEGIES = {
+    "fast": "The fastest plan within the budgets",
+    "small": "The fewest bytes",
+    "bdt": "The paper's if-else trees, through Treelite and TL2cgen",
+    "mdd": "The paper's decision diagrams, spelled as binary tests, through TL2cgen",
+    "baseline": "bdt with float sums: what every ratio is quoted against",
+}
+"""Each but those of TL2cgen is a module here, with a function `core(forest, request, profile)`."""
+_THROUGH_TL2CGEN = ("bdt", "mdd", "baseline")
+_SELF_TEST_ROWS = 4
+
+
+@cache
+def _compiler_digest() -> str:
+    """Changes with the code that generates C, so that the cache never outlives it."""
+    package = Path(__file__).parents[1]
+    paths = (path for part in ("model", "compiler", "codegen") for path in (package / part).rglob("*.*"))
+    return disk.digest(*(path.read_bytes() for path in sorted(paths) if path.suffix != ".pyc"))
+
+
+def _core(model: Model, request: Request, profile: Rows | None) -> Core:
+    if request.strategy in _THROUGH_TL2CGEN:
+        from watchybench.codegen import tl2cgen
+
+        return tl2cgen.core(model, request)
+    core: Core = import_module(f"{__package__}.{request.strategy}").core(model, request, profile)
+    return core
+
+
+def generate(
+    model: Model, request: Request, profile: Rows | None = None, examples: tuple[Rows, Doubles] | None = None
+) -> Program:
+    """`profile` holds typical rows, and `examples` a few float32 rows with the trainer's margins."""
+    from watchybench.codegen.entry_points import Examples, assemble
+    from watchybench.compiler.ensemble import room_to_recurse
+    from watchybench.compiler.profile import synthetic_rows
+    from watchybench.model import evaluate
+
+    if request.strategy not in STRATEGIES:
+        known = ", ".join(STRATEGIES)
+        raise InputError(f"There is no strategy {request.strategy!r}. The strategies are {known}.")
+    if request.output == "label" and not model.signature.classes:
+        raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
+    if examples is None:
+        rows = synthetic_rows(model, _SELF_TEST_ROWS)
+        examples = rows, evaluate.margins(model, rows)
+    with room_to_recurse(model):
+        core = _core(model, request, profile)
+    return assemble(model.signature, core, request, Examples(*examples, model.scale))
+
+
+def build(
+    model: Model, request: Request, profile: Rows | None = None, examples: tuple[Rows, Doubles] | None = None
+) -> Program:
+    """`generate`, through the cache, and held to `request.flash`."""
+
+    def fill(folder: Path) -> None:
+        (folder / "program").write_bytes(pickle.dumps(generate(model, request, profile, examples)))
+
+    arrays = [array.tobytes() for array in (profile, *(examples or ())) if array is not None]
+    key = disk.digest(_compiler_digest(), model.digest, repr(request), *arrays)
+    program: Program = pickle.loads((disk.entry("programs", key, fill) / "program").read_bytes())
+    if request.flash is not None and program.footprint.model_bytes > request.flash:
+        raise FitError(
+            f"--strategy {request.strategy} needs {format_size(program.footprint.model_bytes)}; "
+            f"--flash allows {format_size(request.flash)}."
+        )
+    return program

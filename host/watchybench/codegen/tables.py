@@ -1,0 +1,58 @@
+"""Constant tables in C, each in the narrowest type that holds it, with a count of their bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from watchybench.codegen.text import c_array
+
+_WIDTHS = (8, 16, 32, 64)
+
+
+def narrowest(values: Sequence[int]) -> tuple[str, int]:
+    """A C type for the values, and its size."""
+    low, high = min(values, default=0), max(values, default=0)
+    for bits in _WIDTHS:
+        if low >= 0 and high < 1 << bits:
+            return f"uint{bits}_t", bits // 8
+        if -(1 << bits - 1) <= low and high < 1 << bits - 1:
+            return f"int{bits}_t", bits // 8
+    return "double", 8
+
+
+def c_number(value: int) -> str:
+    """An integer of any size. Beyond 64 bits it is a double."""
+    return str(value) if abs(value) < 1 << 63 else repr(float(value))
+
+
+@dataclass
+class Tables:
+    """The tables of one C file. The first `ram_left` bytes of them go to SRAM, so add the hottest first."""
+
+    ram_left: int = 0
+    definitions: list[tuple[str, Sequence[int]]] = field(default_factory=list)
+    bytes: int = 0
+    ram_bytes: int = 0
+
+    def add(self, name: str, values: Sequence[int], ctype: tuple[str, int] | None = None) -> str:
+        """Defines a table, and returns its element type."""
+        element, width = ctype or narrowest(values)
+        size = -(-max(1, len(values)) * width // 4) * 4
+        hot = size <= self.ram_left
+        self.bytes += size
+        self.ram_bytes += size * hot
+        self.ram_left -= size * hot
+        place = f"HOT_DATA({name}) " if hot else ""
+        self.definitions.append((f"{place}static const {element} {name}[]", values))
+        return element
+
+    def place_code(self, name: str, size: int) -> str:
+        """Counts a function's bytes too, and returns the attribute that goes before it."""
+        self.bytes += size
+        if size > self.ram_left:
+            return ""
+        self.ram_bytes += size
+        self.ram_left -= size
+        return f"HOT_CODE({name}) "
+
+    def __str__(self) -> str:
+        return "\n".join(f"{head} = {c_array(map(c_number, values))};" for head, values in self.definitions)

@@ -1,0 +1,119 @@
+"""What code costs on each instruction set: pairs of instructions and bytes, fitted to the emulators'
+counts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from watchybench.boards import Board
+from watchybench.compiler.diagram import Kind
+
+Cost = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Costs:
+    test: Cost
+    set_test: Cost
+    load_bytes: float
+    repair: float
+    """The instructions that move a NaN to the right end."""
+    watch: Cost
+    gathers_from: float
+    """From so many watches a row, it is cheaper to gather them than to branch on each."""
+    jump: Cost
+    far: Cost
+    """On top of a test whose branch cannot reach."""
+    branch_reach: int
+    literal_bytes: int
+    """For each distinct wide constant of a function."""
+    steps: Mapping[Kind, Cost]
+    function: Cost
+    registers: int
+    """Free for sums and pinned values."""
+    saved: int
+    """How many of those must be saved before use."""
+    packed_test: float
+    packed_tree: float
+    packed_lane: float
+    packed_key: float
+    finish: float
+    """The instructions that make a margin of a sum."""
+    worst_key: int
+    """The most that one key takes, which is a category's."""
+    worst_output: int
+    worst_extra: float = 4
+    """The most that jumps, watches and reloads add to one step."""
+    per_lane: tuple[Kind, ...] = (Kind.SET, Kind.ADD, Kind.STORE, Kind.STORE_SUM)
+
+
+_XTENSA = Costs(
+    test=(2, 6),
+    set_test=(4, 12),
+    load_bytes=2.4,
+    repair=3,
+    watch=(1, 3),
+    gathers_from=3,
+    jump=(0.9, 3),
+    far=(1, 3),
+    branch_reach=120,
+    literal_bytes=4,
+    steps={
+        Kind.JOIN: (0, 0),
+        Kind.SET: (1, 3),
+        Kind.ADD: (2, 5),
+        Kind.STORE: (2, 5),
+        Kind.STORE_SUM: (3, 10),
+        Kind.STOP_BELOW: (2.3, 9),
+        Kind.STOP_ABOVE: (2.3, 9),
+        Kind.RESULT: (2, 5),
+        Kind.END: (1, 3),
+    },
+    function=(6, 24),
+    registers=10,
+    saved=5,
+    packed_test=14,
+    packed_tree=16,
+    packed_lane=9,
+    packed_key=9,
+    finish=4,
+    worst_key=24,
+    worst_output=40,
+)
+_RISCV = Costs(
+    test=(2.8, 10),
+    set_test=(4, 14),
+    load_bytes=3,
+    repair=3,
+    watch=(1.3, 6),
+    gathers_from=math.inf,
+    jump=(0.9, 3.5),
+    far=(1, 4),
+    branch_reach=4000,
+    literal_bytes=0,
+    steps={
+        Kind.JOIN: (0, 0),
+        Kind.SET: (2, 8),
+        Kind.ADD: (3, 10),
+        Kind.STORE: (3, 10),
+        Kind.STORE_SUM: (70, 24),
+        Kind.STOP_BELOW: (3, 12),
+        Kind.STOP_ABOVE: (3, 12),
+        Kind.RESULT: (2, 5),
+        Kind.END: (1, 3),
+    },
+    function=(6, 24),
+    registers=20,
+    saved=12,
+    packed_test=15,
+    packed_tree=16,
+    packed_lane=9,
+    packed_key=9,
+    finish=75,
+    worst_key=60,
+    worst_output=300,
+)
+
+
+def costs_of(board: Board) -> Costs:
+    return _RISCV if board.isa == "riscv" else _XTENSA

@@ -1,0 +1,163 @@
+"""Turns a diagram into a function: which values stay in registers, where NaNs are watched for, and its cost.
+
+A negative NaN goes left at every test of its slot, so it need only be watched for on a path that has never
+gone right on that slot; the other NaN is the mirror of that. A slot is watched on each such path, or once at
+the top if that is cheaper.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from watchybench.compiler.costs import Costs
+from watchybench.compiler.diagram import Diagram, Exit, Kind, Step
+from watchybench.compiler.ensemble import Ensemble
+from watchybench.compiler.readings import Reading
+
+_REPAIRED = (Reading.NAN_LOWEST, Reading.NAN_HIGHEST)
+_INSTRUCTIONS_A_BYTE = 1e-4
+Watch = tuple[int, int]
+"""A slot, and 0 to watch for the low NaN or 1 for the high one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    diagram: Diagram
+    pinned: list[int]
+    """The slots that are read once, at the top."""
+    watched_first: list[Watch]
+    watched_at: dict[Exit, Watch]
+    gathers: bool
+    """Whether watches are gathered and checked once at the end, rather than each on the spot."""
+    short_side: dict[Step, int]
+    """For the tests that have a side within a branch's reach. The others jump for their rarer side."""
+    shares: dict[Exit, float]
+    bytes: int
+    instructions: float
+    """For a profile row, counting those that never come here."""
+    worst: int
+    """No row takes more instructions."""
+
+
+def _exit_shares(steps: list[Step]) -> dict[Exit, float]:
+    """The share of rows that leaves by each exit."""
+    shares: dict[Exit, float] = {}
+    for step in steps:
+        if step.kind is Kind.TEST:
+            shares[step, 0], shares[step, 1] = step.left_share, step.share - step.left_share
+        elif step.next:
+            shares[step, 0] = step.share
+    return shares
+
+
+def _watches(steps: list[Step], slot_of: Sequence[int], readings: Sequence[Reading]) -> dict[Exit, Watch]:
+    """Where each watch would go if none were at the top. `settled` has a bit for each watch not needed."""
+    needless = sum(
+        (0 if reading is Reading.WATCH_BOTH else 2 if reading is Reading.WATCH_LOW else 3) << 2 * slot
+        for slot, reading in enumerate(readings)
+    )
+    settled = {steps[0]: needless}
+    watches: dict[Exit, Watch] = {}
+    for step in steps:
+        before = settled.pop(step)
+        for side, following in enumerate(step.next):
+            after = before
+            if step.kind is Kind.TEST:
+                slot = slot_of[step.index]
+                after |= 1 << 2 * slot + 1 - side
+                # The next test of the same slot may yet rule the NaN out.
+                put_off = following.kind is Kind.TEST and slot_of[following.index] == slot
+                if not put_off and not after >> 2 * slot + side & 1:
+                    watches[step, side] = slot, side
+                    after |= 1 << 2 * slot + side
+            settled[following] = settled.get(following, after) & after
+    return watches
+
+
+def _fresh_reads(steps: list[Step], slot_of: Sequence[int]) -> set[Step]:
+    """The tests whose value the test just before them has not left in a register."""
+    fresh = {step for step in steps if step.kind is Kind.TEST}
+    for step in steps:
+        if step.kind is Kind.TEST:
+            slot = slot_of[step.index]
+            fresh -= {n for n in step.next if n.kind is Kind.TEST and slot_of[n.index] == slot}
+    return fresh
+
+
+def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], costs: Costs) -> Function:
+    steps, grid, lanes = diagram.steps, ensemble.grid, ensemble.lanes
+    slot_of = grid.slot_of
+    shares = _exit_shares(steps)
+    entered = max(steps[0].share, 1e-9)
+    fresh = _fresh_reads(steps, slot_of)
+    read_cost = [1 + costs.repair * (reading in _REPAIRED) for reading in readings]
+
+    reads: dict[int, float] = defaultdict(float)
+    for step in steps:
+        if step in fresh:
+            reads[slot_of[step.index]] += step.share / entered
+    gains = sorted((((count - 1) * read_cost[slot], slot) for slot, count in reads.items()), reverse=True)
+    words = lanes.width * (1 if ensemble.fixed.sum_type == "int32_t" else 2)
+    room = max(0, costs.registers - words)
+    pinned = [slot for n, (gain, slot) in enumerate(gains[:room]) if gain > 2 * (n >= room - costs.saved)]
+
+    watched_at = _watches(steps, slot_of, readings)
+    lazily: dict[Watch, float] = defaultdict(float)
+    for exit_, watch in watched_at.items():
+        lazily[watch] += costs.watch[0] * shares[exit_] / entered + costs.watch[1] * _INSTRUCTIONS_A_BYTE
+    first = sorted(
+        watch for watch, cost in lazily.items() if cost > costs.watch[0] + (watch[0] not in pinned)
+    )
+    watched_at = {exit_: watch for exit_, watch in watched_at.items() if watch not in first}
+    gathers = len(first) + sum(shares[exit_] for exit_ in watched_at) / entered > costs.gathers_from
+
+    # From the last step up: the bytes and the instructions of each, and of all that only it leads to.
+    span: dict[Step, float] = {}
+    worst: dict[Step, float] = {}
+    short_side: dict[Step, int] = {}
+    constants: Counter[int] = Counter()
+    size = expected = 0.0
+    for step in reversed(steps):
+        if step.kind is Kind.TEST:
+            slot = slot_of[step.index]
+            loads = (step in fresh and slot not in pinned) * read_cost[slot]
+            time, own = costs.set_test if step.index >= len(grid.thresholds) else costs.test
+            time, own = time + loads, own + loads * costs.load_bytes
+            constants[-1 - step.index] += 1
+        else:
+            values = lanes.split(step.value) if step.kind in costs.per_lane else [step.value]
+            values = [value for value in values if value or step.kind is not Kind.ADD]
+            time, own = (each * len(values) * (words // lanes.width) for each in costs.steps[step.kind])
+            constants.update(2 * abs(value) + (value < 0) for value in values if abs(value) > 2047)
+        sides = []
+        for side, following in enumerate(step.next):
+            jumps, watches = following.kind is Kind.JOIN, (step, side) in watched_at
+            extra = [jumps * costs.jump[n] + watches * costs.watch[n] for n in (0, 1)]
+            expected += shares[step, side] * extra[0]
+            size += extra[1]
+            sides.append(extra[1] + (0 if jumps else span[following]))
+        if step.kind is Kind.TEST:
+            if 0 < min(sides) <= costs.branch_reach:
+                short_side[step] = sides.index(min(sides))
+            else:
+                own += costs.far[1]
+                expected += costs.far[0] * min(shares[step, 0], shares[step, 1])
+        expected += step.share * time
+        size += own
+        span[step] = own + sum(sides)
+        worst[step] = time + costs.worst_extra + max((worst[following] for following in step.next), default=0)
+
+    top = sum(read_cost[slot] for slot in pinned) + sum(costs.watch[0] + (s not in pinned) for s, _ in first)
+    top += costs.function[0] + 2 * max(0, len(pinned) - room + costs.saved)
+    return Function(
+        diagram=diagram,
+        pinned=pinned,
+        watched_first=first,
+        watched_at=watched_at,
+        gathers=gathers,
+        short_side=short_side,
+        shares=shares,
+        bytes=round(size + costs.literal_bytes * len(constants) + costs.function[1] + 3 * top),
+        instructions=expected + steps[0].share * top,
+        worst=round(worst[steps[0]] + top + 4 * costs.registers),
+    )

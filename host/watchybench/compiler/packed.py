@@ -1,0 +1,103 @@
+"""The packed form: trees as a few narrow arrays, for a tiny interpreter.
+
+Inner nodes lie in preorder, so a left child follows its parent. A record holds the number of a shared test,
+the step to the right child and whether that child is a test. Leaves lie apart, left to right: going right
+passes as many leaves as the step. Trees are merged where that saves bytes.
+"""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from watchybench.compiler.costs import Costs
+from watchybench.compiler.ensemble import Ensemble, Node, Tree, depth, graft, nodes
+from watchybench.compiler.profile import Profile
+
+_MERGE_TESTS = 96
+"""Larger trees never share enough tests to shrink when merged."""
+_MERGE_WINDOW = 24
+_WORST_FACTOR = 1.6
+"""The interpreter's costliest variant, with category sets and 64-bit sums, against its usual one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    ensemble: Ensemble
+    tests: list[int]
+    """For each record."""
+    links: list[int]
+    """For each record: twice the step, plus one if the right child is a test. A step of 1 is a left leaf."""
+    leaves: list[int]
+    tree_records: list[int]
+    output_trees: list[int]
+    """How many trees start at each output. Trees of vectors all start at the first."""
+
+
+def _tests(root: Node) -> list[int]:
+    return [node[0] for node in nodes(root) if not isinstance(node, int)]
+
+
+def merge_for_bytes(ensemble: Ensemble) -> Ensemble:
+    """Each tree joins the recent tree that it adds fewest tests to, if the pair does not grow."""
+    merged: list[Tree] = []
+    for output, trees in groupby(ensemble.trees, lambda tree: tree.output):
+        small: list[tuple[Node, int, set[int]]] = []
+        for tree in trees:
+            tests = _tests(tree.root)
+            if len(tests) > _MERGE_TESTS:
+                merged.append(tree)
+                continue
+            best, best_root, best_saving = None, tree.root, -1
+            for place in range(max(0, len(small) - _MERGE_WINDOW), len(small)):
+                other, size, known = small[place]
+                if 2 * len(known.intersection(tests)) < min(size, len(tests)) or size * len(tests) > 400:
+                    continue
+                for root in graft(ensemble.grid, other, tree.root), graft(ensemble.grid, tree.root, other):
+                    saving = size + len(tests) - len(_tests(root))
+                    if saving > best_saving:
+                        best, best_root, best_saving = place, root, saving
+            if best is not None:
+                del small[best]
+            tests = _tests(best_root)
+            small.append((best_root, len(tests), set(tests)))
+        merged += (Tree(root, output) for root, _, _ in small)
+    return ensemble.with_trees(merged)
+
+
+def pack(ensemble: Ensemble) -> Packed:
+    packed = Packed(ensemble, [], [], [], [], [0] * (ensemble.signature.outputs // ensemble.lanes.width))
+    tests, links, leaves = packed.tests, packed.links, packed.leaves
+
+    def add(node: Node) -> None:
+        if isinstance(node, int):
+            leaves.append(node)
+            return
+        record = len(tests)
+        tests.append(node[0])
+        links.append(0)
+        add(node[1])
+        links[record] = 2 * (len(tests) - record) + (not isinstance(node[2], int))
+        add(node[2])
+
+    for tree in ensemble.trees:
+        first = len(tests)
+        add(tree.root)
+        packed.tree_records.append(len(tests) - first)
+        packed.output_trees[tree.output] += 1
+    return packed
+
+
+def packed_instructions(packed: Packed, profile: Profile | None, costs: Costs) -> tuple[float, int]:
+    """What walking takes for an average profile row, and at most for any row."""
+    ensemble = packed.ensemble
+    trees, width = ensemble.trees, ensemble.lanes.width
+    rest = len(trees) * (costs.packed_tree + (width > 1) * width * costs.packed_lane)
+    rest += len(ensemble.grid.slots) * costs.packed_key + len(ensemble.base) * (
+        costs.finish + costs.packed_tree
+    )
+    tests = 0.0
+    if profile:
+        visits = sum(count for tree in trees for _, _, count in profile.visits(tree.root))
+        tests = visits / profile.count - len(trees)
+    worst = _WORST_FACTOR * (rest + costs.packed_test * sum(depth(tree.root) for tree in trees))
+    worst += costs.worst_key * len(ensemble.grid.slots) + costs.worst_output * len(ensemble.base)
+    return rest + costs.packed_test * tests, round(worst * (1 if ensemble.fixed.sum_type != "double" else 8))

@@ -1,0 +1,170 @@
+"""The planner: it tries a few recipes at a few sizes, and takes the smallest plan that is nearly the fastest.
+
+Speed is in estimated cycles: instructions, and flash-cache misses at the board's price.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from watchybench import progress
+from watchybench.compiler.ensemble import Ensemble, Tree, count_tests, lower
+from watchybench.compiler.fixed_point import quantise
+from watchybench.compiler.merge import Shape
+from watchybench.compiler.packed import Packed, pack
+from watchybench.compiler.plan import Plan
+from watchybench.compiler.profile import Profile, typical_rows
+from watchybench.compiler.readings import Reading, raw_features, readings_of
+from watchybench.compiler.recipes import PLAIN_BYTES_A_TEST, Recipe
+from watchybench.compiler.request import Request
+from watchybench.model.arrays import Rows
+from watchybench.model.forest import Forest
+
+_NEARLY = 1.03
+_SAFETY = 0.94
+"""Sizes are estimates, so plans fill this share of a budget."""
+_MOST_CODE = 640 * 1024
+"""More than this takes minutes to compile, and misses the cache on most tests."""
+_LARGEST_CODED_TREE = 4000
+"""In tests. Its function stays well inside Xtensa's literal range."""
+_MOST_KEYS = 64
+"""Beyond this, a second array of keys for the fallback would take too much stack."""
+_CACHE_SHARE = 0.75
+_HOST_BYTES = 32 * 1024
+_UNLIMITED = 1 << 40
+_SEARCH_STEPS = 5
+_BUSY_BYTES = 200
+"""A first guess at `Shape.busy` is this over the bytes to fill."""
+_PROFILE_NODES = 1 << 28
+"""Rows times nodes: a large forest gets a shorter profile."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    plan: Plan
+    tried: list[Plan]
+
+
+class Planner:
+    def __init__(
+        self, forest: Forest, request: Request, rows: Rows | None, size_of: Callable[[Packed], int]
+    ) -> None:
+        self.forest, self.request, self.size_of = forest, request, size_of
+        self.profiled = rows is not None
+        self.rows = typical_rows(forest, rows)[: max(256, _PROFILE_NODES // forest.nodes)]
+        self.fixed = quantise(forest)
+        self.keyed = lower(forest, self.fixed)
+        self.tests = [count_tests(tree.root) for tree in self.keyed.trees]
+        cache = request.board.instruction_cache
+        self.ram = int(_SAFETY * request.ram) if cache else _UNLIMITED
+        self.cached = int(_CACHE_SHARE * cache.size) if cache else 0
+        self.flash = _UNLIMITED if request.flash is None else int(_SAFETY * request.flash)
+
+    def cycles(self, plan: Plan) -> float:
+        return plan.estimate.instructions + plan.estimate.misses * (self.request.board.miss_cycles or 0)
+
+    def _recipe(self, ensemble: Ensemble, coded: list[Tree], readings: tuple[Reading, ...] | None) -> Recipe:
+        chosen = set(coded)
+        rest = [tree for tree in ensemble.trees if tree not in chosen]
+        watched = readings and any(reading.watched for reading in readings)
+        room = min(self.flash, self.ram + self.cached, _MOST_CODE)
+        return Recipe(
+            board=self.request.board,
+            ensemble=ensemble,
+            coded=coded,
+            profile=Profile.of(ensemble.grid, self.rows),
+            readings=readings or (Reading.KEY,) * len(ensemble.grid.slots),
+            packed=pack(ensemble.with_trees(rest)) if rest or not coded else None,
+            fallback=pack(self.keyed) if watched else None,
+            size_of=self.size_of,
+            labels=self.request.output == "label" and self.fixed.sum_type != "double",
+            proof_nodes=room // 48,
+        )
+
+    def _all_code(self) -> Recipe:
+        # Without real rows there is no telling which values go missing, so none is left to the slow way.
+        raw = raw_features(self.forest, self.rows) if self.profiled else []
+        ensemble = lower(self.forest, self.fixed, raw) if raw else self.keyed
+        readings = readings_of(ensemble.grid, self.rows)
+        if readings.count(Reading.KEY) > _MOST_KEYS:
+            return self._recipe(self.keyed, list(self.keyed.trees), None)
+        return self._recipe(ensemble, list(ensemble.trees), readings)
+
+    def _shaded(self, code_bytes: int) -> Recipe:
+        """The smallest trees as code, since they gain most for their bytes, and the rest packed."""
+        coded = set()
+        for tests, place in sorted(zip(self.tests, range(len(self.tests)), strict=True)):
+            code_bytes -= PLAIN_BYTES_A_TEST * tests
+            if code_bytes >= 0 and tests <= _LARGEST_CODED_TREE:
+                coded.add(place)
+        return self._recipe(self.keyed, [self.keyed.trees[place] for place in sorted(coded)], None)
+
+    def _fill(self, recipe: Recipe, target: int, ram: int) -> Iterator[tuple[float, Plan]]:
+        """Plans that close in on `target` bytes from either side, each with its `busy`."""
+        finest = 2 / recipe.profile.count
+        over, under = 0.0, 2.0
+        busy = min(1.0, max(finest, _BUSY_BYTES / max(target, 1)))
+        for _ in range(_SEARCH_STEPS):
+            plan = recipe.plan(Shape(busy), ram)
+            yield busy, plan
+            filled = plan.estimate.bytes / max(target, 1)
+            over, under = (busy, under) if filled > 1 else (over, busy)
+            if 0.92 < filled <= 1 or under <= finest or over >= 1:
+                return
+            busy = min(1.0, max(finest, busy * (filled / 0.96) ** 1.4))
+            busy = busy if over < busy < under else (over * under) ** 0.5
+        if under > 1:
+            yield 1.0, recipe.plan(Shape(1.0), ram)
+
+    def _sizes(self, recipe: Recipe) -> list[Plan]:
+        """The recipe as large as SRAM, or as SRAM and the cache if those are small; then smaller while it is
+        free."""
+        if self.ram == _UNLIMITED:
+            target = _HOST_BYTES
+        elif self.ram < 3 * self.cached:
+            target = self.ram + self.cached + recipe.fallback_bytes
+        else:
+            target = self.ram
+        target = min(target, self.flash, _MOST_CODE)
+        # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
+        found = list(self._fill(recipe, target, _UNLIMITED if target <= self.ram else self.ram))
+        fitting = [(busy, plan) for busy, plan in found if plan.estimate.bytes <= target]
+        if not fitting:
+            return [recipe.plan(Shape(1.0), self.ram), recipe.plan(Shape(1 / 16), self.ram)]
+        busy, best = min(fitting, key=lambda each: self.cycles(each[1]))
+        plans = [plan for _, plan in fitting]
+        while busy < 1:
+            busy *= 2.5
+            plans.append(recipe.plan(Shape(busy), self.ram))
+            if self.cycles(plans[-1]) > _NEARLY * self.cycles(best):
+                break
+        return plans
+
+    def choose(self) -> Choice:
+        with progress.step("Planning", 3) as advance:
+            plans = []
+            codable = self.fixed.sum_type != "double" and self.tests
+            plain = PLAIN_BYTES_A_TEST * sum(self.tests)
+            if (
+                codable
+                and plain <= min(_MOST_CODE, 4 * self.flash)
+                and max(self.tests) <= _LARGEST_CODED_TREE
+            ):
+                plans += self._sizes(self._all_code())
+            advance(1)
+            fitting = [plan for plan in plans if plan.estimate.bytes <= self.flash]
+            if not any(plan.estimate.misses < 0.01 for plan in fitting):
+                walked = self._shaded(0)
+                plans.append(walked.plan(Shape(1.0), self.ram))
+                advance(1)
+                spare = self.flash - plans[-1].estimate.bytes
+                near = max(0, self.ram - plans[-1].estimate.bytes) + self.cached
+                for code_bytes in sorted({min(spare, near), min(spare, _MOST_CODE)}) if codable else ():
+                    recipe = self._shaded(code_bytes)
+                    if recipe.coded and recipe.packed:
+                        plans.append(
+                            replace(recipe, proof_nodes=walked.proof_nodes).plan(Shape(1 / 8), self.ram)
+                        )
+        fitting = [plan for plan in plans if plan.estimate.bytes <= self.flash]
+        fastest = min(map(self.cycles, fitting), default=0)
+        near_best = [plan for plan in fitting if self.cycles(plan) <= _NEARLY * fastest]
+        return Choice(min(near_best or plans, key=lambda plan: plan.estimate.bytes), plans)

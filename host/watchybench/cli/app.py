@@ -20,6 +20,10 @@ COMMANDS: tuple[str, ...] = (
     "export",
     "predict",
     "models",
+    "boards",
+    "restore",
+    "doctor",
+    "setup",
 )
 
 INTERRUPTED = 130

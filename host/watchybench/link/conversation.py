@@ -39,12 +39,12 @@ class Conversation:
         self._sequence = 0
         self.retries = 0
 
-    def ask(self, kind: Kind, payload: bytes = b"", seconds: float = 0.0) -> bytes:
+    def ask(self, kind: Kind, payload: bytes = b"", seconds: float = 0.0, retry: bool = True) -> bytes:
         """The reply's payload. `seconds` is how long the work itself may take."""
         self._sequence += 1
         wire = encode(Frame(kind, self._session, self._sequence, payload))
         try:
-            for _ in range(self._stream.attempts):
+            for _ in range(self._stream.attempts if retry else 1):
                 self._stream.write(wire)
                 if reply := self._reply(time.monotonic() + self._stream.patience + seconds):
                     return self._payload(kind, reply)

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from watchybench.errors import FitError
+from watchybench.errors import DeviceError, FitError
 from watchybench.link.conversation import Conversation, Stream
 from watchybench.link.frames import VERSION, Kind
 
@@ -14,6 +14,10 @@ IDLE = 0x100
 _UNITS: tuple[Unit, ...] = ("nanoseconds", "cycles", "instructions")
 _GREETING = struct.Struct("<I16s5I")
 _TIMING = struct.Struct("<3Q")
+
+
+class WrongImageError(DeviceError):
+    """A harness answered, but not the one that was built."""
 
 
 class Timing(NamedTuple):
@@ -28,7 +32,7 @@ class Device:
         self.conversation = Conversation(stream)
         greeting = self.conversation.ask(Kind.HELLO)
         if len(greeting) != _GREETING.size or _GREETING.unpack(greeting)[:2] != (VERSION, image_hash):
-            raise self.conversation.failure("runs another model or version than the one just built")
+            raise WrongImageError(f"{stream.name} runs another model or version than the one just built.")
         numbers: tuple[int, ...] = _GREETING.unpack(greeting)[2:]
         self.payload_bytes, self.rows_bytes, unit, self.ticks_per_second, units_per_second = numbers
         self.unit = _UNITS[unit]

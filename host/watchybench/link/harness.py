@@ -53,7 +53,9 @@ class Harness:
         """Writes on the board's display, if it has one. The results are in, so a fault here is ignored."""
         text = "\n".join([title, *lines]).encode("ascii", "replace")
         with suppress(DeviceError):
-            self.device.conversation.ask(Kind.SHOW, text[: self.device.payload_bytes], _DISPLAY_SECONDS)
+            self.device.conversation.ask(
+                Kind.SHOW, text[: self.device.payload_bytes], _DISPLAY_SECONDS, retry=False
+            )
 
 
 def _packed(slot: Slot, rows: Rows) -> bytes:

@@ -93,4 +93,4 @@ class Timer:
     def _counts(self, slot: int) -> Doubles:
         self._device.load(self._data)
         ticks = np.frombuffer(b"".join(self._device.each_row(Kind.COUNT, slot, self.rows, 1)), "<u4")
-        return (ticks * self._device.units_per_tick).round().astype(np.float64)
+        return np.asarray(np.rint(ticks * self._device.units_per_tick), np.float64)

@@ -10,6 +10,9 @@ from watchybench.errors import InputError
 from watchybench.model.arrays import Rows
 from watchybench.model.signature import Output
 from watchybench.targets import qemu
+from watchybench.targets.esp32 import attached
+from watchybench.targets.esp32.flashing import Consent
+from watchybench.targets.esp32.target import Esp32
 from watchybench.targets.local import Native
 from watchybench.targets.target import Ask, CacheEstimate, Target
 
@@ -19,17 +22,29 @@ __all__ = ["Ask", "CacheEstimate", "Target", "choose", "run"]
 def choose(name: str | None, port: str | None = None, yes: bool = False, ask: Ask | None = None) -> Target:
     """The named board. With no name: an attached board, else the S3's emulator, else this computer."""
     if name is None:
-        if qemu.installed(emulated := boards.board("emu-s3")):
-            return qemu.Qemu(emulated, "No board is attached, so this runs on the emulator emu-s3.")
-        reason = "No board is attached and no emulator is installed, so this runs on this computer alone."
-        return Native(boards.board("native"), reason)
+        return _default(port, Consent(yes, ask))
     board = boards.board(name)
+    if board.target == "esp32":
+        return Esp32(board, attached.required_port(port, ask, board), Consent(yes, ask))
+    if board.target == "micropython":
+        raise InputError(f"{name} does not run the C harness.")
+    if port:
+        raise InputError(f"{name} has no serial port. Leave out --port, or name a physical board.")
     if board.target == "native":
         return Native(board)
-    if board.target == "qemu":
-        qemu.emulator(board)
-        return qemu.Qemu(board)
-    raise InputError(f"{name} does not run the C harness.")
+    qemu.emulator(board)
+    return qemu.Qemu(board)
+
+
+def _default(port_name: str | None, consent: Consent) -> Target:
+    port = attached.port_for(port_name, consent.ask)
+    if port and (found := attached.identify(port, consent.ask)):
+        board, mac = found
+        return Esp32(board, port, consent, f"This runs on the {board.name} on {port.name}.", mac)
+    if qemu.installed(emulated := boards.board("emu-s3")):
+        return qemu.Qemu(emulated, "No board is attached, so this runs on the emulator emu-s3.")
+    reason = "No board is attached and no emulator is installed, so this runs on this computer alone."
+    return Native(boards.board("native"), reason)
 
 
 def run(board: str, program: Program, output: Output, rows: Rows) -> NDArray[Any]:

@@ -3,13 +3,20 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jinja2 import Template
+import jinja2
 
 from watchybench import cache
 from watchybench.codegen.program import Program
 from watchybench.errors import InputError
 from watchybench.model.signature import Output
 from watchybench.resources import FIRMWARE
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
 
 
 def files(port: str) -> dict[str, str]:
@@ -32,9 +39,12 @@ def image_source(programs: Sequence[Program], output: Output, hash: bytes) -> st
     """The C that defines `wb_this_image`."""
     if output == "label" and any(program.signature.classes is None for program in programs):
         raise InputError("Only a classifier has a label. Use --output margins or scores.")
-    text = Path(__file__).with_name("image.c.jinja").read_text(encoding="utf-8")
-    template: Template = Template(text, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(programs=programs, output=output, hash=hash)
+    return render("image.c", programs=programs, output=output, hash=hash)
+
+
+def render(template: str, **values: object) -> str:
+    """Fills in a file of templates/."""
+    return _TEMPLATES.get_template(f"{template}.jinja").render(values)
 
 
 def groups(

@@ -2,13 +2,14 @@
 
 import sys
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
 
 from watchybench.codegen.program import Program
 from watchybench.link.conversation import Stream
+from watchybench.link.harness import Harness
 from watchybench.link.image import Image, Slot
 from watchybench.model.signature import Output
 from watchybench.targets import firmware, linkmap, processes, toolchain
@@ -27,6 +28,15 @@ class Local(Target):
 
     @abstractmethod
     def link_flags(self) -> list[str]: ...
+
+    @abstractmethod
+    def stream(self, image: Image) -> AbstractContextManager[Stream]:
+        """Sets the image running, and gives the bytes to and from it."""
+
+    @contextmanager
+    def start(self, image: Image) -> Iterator[Harness]:
+        with self.stream(image) as stream:
+            yield Harness(stream, image)
 
     def build(
         self, programs: Sequence[Program], output: Output, partitions: Path | None = None

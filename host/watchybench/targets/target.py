@@ -1,14 +1,13 @@
 """What every kind of board can do: build images, and run one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from watchybench.boards import Board
 from watchybench.codegen.program import Program
-from watchybench.link.conversation import Stream
 from watchybench.link.harness import Harness
 from watchybench.link.image import Image, Slot
 from watchybench.model.arrays import Rows
@@ -45,14 +44,8 @@ class Target(ABC):
         """Images that hold the programs, in order. Those with different names share one where they fit."""
 
     @abstractmethod
-    def stream(self, image: Image) -> AbstractContextManager[Stream]:
-        """Sets the image running, and gives the bytes to and from it."""
-
-    @contextmanager
-    def start(self, image: Image) -> Iterator[Harness]:
+    def start(self, image: Image) -> AbstractContextManager[Harness]:
         """The image, running and greeted. No process outlives the block."""
-        with self.stream(image) as stream:
-            yield Harness(stream, image)
 
     def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate | None:
         """What the flash caches would add on a chip, where this target can estimate it."""

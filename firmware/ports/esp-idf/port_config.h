@@ -1,0 +1,4 @@
+#include "esp_attr.h"
+
+#define WB_PAYLOAD_BYTES 2048
+#define WB_HOT IRAM_ATTR

@@ -1,0 +1,25 @@
+"""`watchybench doctor`."""
+
+from dataclasses import asdict
+
+import typer
+
+from watchybench.cli import options, terminal
+
+_STYLES = {"ok": None, "absent": "yellow", "problem": "red"}
+
+
+def doctor(as_json: options.Json = False) -> None:
+    """Check the compilers, SDKs, emulators and ports, and say how to fix each."""
+    from watchybench.targets import checkup
+
+    findings = list(checkup.findings())
+    if as_json:
+        terminal.emit_json({"checks": [asdict(finding) for finding in findings]})
+    else:
+        for finding in findings:
+            terminal.emit(f"{finding.state:9}{finding.subject:12}{finding.detail}", _STYLES[finding.state])
+            if finding.fix:
+                terminal.emit(f"{'':21}Fix: {finding.fix}")
+    if any(finding.state == "problem" for finding in findings):
+        raise typer.Exit(1)

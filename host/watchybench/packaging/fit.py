@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from watchybench import partitions
+from watchybench.boards import Board
 from watchybench.codegen.program import Program
 from watchybench.compiler.request import Request
 from watchybench.errors import FitError, InputError
@@ -75,15 +76,21 @@ def _attempt(build: Build, request: Request, app: partitions.Partition | None) -
         program = build(request if adapts else replace(request, flash=None))
     except FitError as error:
         return Fit(request, None, (), (str(error),))
-    if adapts and app is not None and program.footprint.model_bytes > _room(app) > 0:
-        with suppress(FitError):
-            program = build(replace(request, flash=_room(app)))
+    if adapts and app is not None:
+        room = min(_room(app), _mapped(request.board) or app.size)
+        if program.footprint.model_bytes > room > 0:
+            with suppress(FitError):
+                program = build(replace(request, flash=room))
     limits = _limits(program, request, app)
     return Fit(request, program, limits, tuple(limit.broken for limit in limits if not limit.holds))
 
 
 def _room(app: partitions.Partition) -> int:
     return max(0, app.size - partitions.RUNTIME_BYTES)
+
+
+def _mapped(board: Board) -> int | None:
+    return board.mapped_code_bytes and board.mapped_code_bytes - partitions.RUNTIME_BYTES
 
 
 def _limits(program: Program, request: Request, app: partitions.Partition | None) -> tuple[Limit, ...]:
@@ -105,6 +112,11 @@ def _limits(program: Program, request: Request, app: partitions.Partition | None
         limit(
             "ram", "SRAM (--ram)", footprint.ram_bytes, request.ram, "It needs {} of SRAM; --ram allows {}."
         )
+    if board.wiring is not None and request.ram > (spare := board.wiring.shared_sram_bytes):
+        sentence = "It needs {} of SRAM; the chip can spare {}. Lower --ram."
+        limit("chip_ram", "SRAM that the chip can spare", footprint.ram_bytes, spare, sentence)
+    sentence = "It needs {}; the chip can address {} beside ESP-IDF."
+    limit("mapped", "Flash that the chip can address", size, _mapped(board), sentence)
     limit(
         "literal_range",
         "Largest function (Xtensa's literal range)",

@@ -62,7 +62,15 @@ class Predictor:
         if not self.signature.classes:
             raise InputError("This model is not a classifier, so it has no probabilities. Use predict.")
         scores = self.run("scores", self._rows(x))
-        return np.hstack([1 - scores, scores]) if self.signature.outputs == 1 else scores
+        if self.signature.outputs > 1:
+            return scores
+        function = self.signature.link.function
+        if function not in ("sigmoid", "step", "tanh"):
+            raise InputError(
+                f"The scores of this model ({self.signature.source}) are not probabilities. Use margins."
+            )
+        second = (1 + scores) / 2 if function == "tanh" else scores
+        return np.hstack([1 - second, second])
 
     def run(self, output: Output, rows: Rows) -> NDArray[Any]:
         """One of the C entry points, on a float array. A category is its code, and a label an index."""

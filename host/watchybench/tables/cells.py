@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watchybench.model.arrays import Doubles
-from watchybench.model.signature import Value
+from watchybench.model.signature import Feature
 from watchybench.tables import notation
 from watchybench.tables.arrow import ends_in_digit, to_arrow, to_numpy
 from watchybench.tables.table import DecimalMark, listed, shown
@@ -42,8 +42,9 @@ def numbers(column: pa.Array, decimal: DecimalMark | None) -> Doubles:
 class Categories:
     """Finds a cell's code: by its exact value first and, if `forgiving`, as it was probably meant."""
 
-    def __init__(self, values: Sequence[Value], forgiving: bool, decimal: DecimalMark | None) -> None:
-        self._values = values
+    def __init__(self, feature: Feature, forgiving: bool, decimal: DecimalMark | None) -> None:
+        self._feature = feature
+        self._values = values = feature.categories or ()
         self._forgiving = forgiving
         self._decimal = decimal
         self._exact: dict[object, int] = {value: code for code, value in enumerate(values)}
@@ -58,6 +59,11 @@ class Categories:
         return _by_distinct(_plain(column), self._code)
 
     def _code(self, cell: object) -> float:
+        if self._feature.fingerprint and not (cell is None or cell != cell):
+            text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+            return self._exact.get(
+                self._feature.fingerprint(text.strip() if self._forgiving else text), math.nan
+            )
         if cell in self._exact:
             return self._exact[cell]
         if isinstance(cell, str) and cell.strip() in self._exact and self._forgiving:
@@ -67,6 +73,8 @@ class Categories:
         meaning = self._meaning(cell)
         if meaning in self._meant and (self._forgiving or not isinstance(meaning, str)):
             return self._meant[meaning]
+        if getattr(self._feature, "partial", False):
+            return math.nan
         if self._all_words and not isinstance(meaning, str):
             if not isinstance(cell, str):
                 return meaning

@@ -9,7 +9,7 @@ import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.model.arrays import Doubles
-from watchybench.model.signature import Signature
+from watchybench.model.signature import Feature, Signature
 from watchybench.tables import cells, matching
 from watchybench.tables.formats import open_table, table_of
 from watchybench.tables.table import Batch, Table, shown
@@ -36,13 +36,13 @@ class Reader:
         self._table = table
         self._label = None if label is None else matching.label_column(table, label)
         self._columns = matching.feature_columns(table, features, self._label)
-        known = dict(zip(self._columns, (feature.categories for feature in features), strict=True))
+        known = dict(zip(self._columns, features, strict=True))
         if self._label is not None:
-            known[self._label] = signature.classes
+            known[self._label] = Feature(categories=signature.classes)
         self._categories = {
-            column: cells.Categories(values, table.typed_by_hand, table.decimal)
-            for column, values in known.items()
-            if values is not None
+            column: cells.Categories(feature, table.typed_by_hand, table.decimal)
+            for column, feature in known.items()
+            if feature.categories is not None
         }
         self._unseen: list[tuple[int, int, int, str]] = []
 

@@ -36,7 +36,14 @@ def open_workbook(path: Path, wanted: Collection[str]) -> Table:
     sheet = max(sheets, key=merit)
     layout = header.find_layout(str(path), list(islice(_rows(sheet), header.SAMPLE_ROWS)), wanted)
     table = Table(
-        str(path), layout.names, layout.width, iter(()), True, ".", layout.spare, margin=sheet.start[1]
+        str(path),
+        layout.names,
+        layout.width,
+        iter(()),
+        True,
+        ".",
+        layout.spare,
+        margin=(sheet.start or (0, 0))[1],
     )
     table.batches = data_rows(table, _batches(sheet, layout))
     if len(sheets) > 1:

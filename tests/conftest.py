@@ -26,6 +26,7 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="watchybench-tests-")
     config.add_cleanup(folder.cleanup)
     os.environ["WATCHYBENCH_CACHE"] = folder.name
+    os.environ["WATCHYBENCH_DEVICES"] = os.path.join(folder.name, "devices")  # So no attached board is found.
     os.environ["OMP_NUM_THREADS"] = "1"
     os.environ.pop("WATCHYBENCH_DATA", None)
 

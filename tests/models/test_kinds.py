@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from support.kinds import KINDS
+from support.native import built, outputs_of
 from support.rows import edge_rows
 from support.trainers import coded, public_scores, saved
 from watchybench import exactness, importers
 from watchybench.model import evaluate
+from watchybench.model.narrowing import narrow
 
 pytestmark = [pytest.mark.parametrize("kind", KINDS), pytest.mark.filterwarnings("ignore")]
 
@@ -50,3 +52,22 @@ def test_files_give_the_live_models_answers(kind, tmp_path):
         assert stored.model.signature.link == live.model.signature.link
         assert expected.mismatches("margins", evaluate.margins(stored.model, rows)) == 0
         assert expected.mismatches("margins", stored.oracle(rows)) == 0
+
+
+def test_generated_code_has_no_wrong_row(kind):
+    """On plain, on-threshold and missing inputs, at both widths."""
+    model, table = KINDS[kind]()
+    trained = importers.load(model)
+    forest = trained.model
+    plain = coded(forest.signature, table)
+    outputs = outputs_of(forest.signature)
+    builds = built(forest, "fast", "small", profile=plain[::2].astype(np.float32), output=outputs[-1])
+    for dtype in (np.float32, np.float64):
+        rows = np.vstack([plain.astype(dtype), edge_rows(forest, dtype=dtype, seed=1)])
+        singles, lost = narrow(forest, rows)
+        assert lost.mean() < 0.02
+        expected = exactness.expect(trained, rows[~lost])
+        for code in builds:
+            wrong = {output: expected.mismatches(output, code(output, singles[~lost])) for output in outputs}
+            assert not any(wrong.values()), (code.program.strategy, dtype, wrong)
+    assert [code.self_test() for code in builds] == [0, 0]

@@ -90,7 +90,8 @@ def _random_tree(rng, pools, depth, categorical):
 
 
 def random_booster(seed, *, features=4, classes=0, rounds=4, depth=4, categorical=0, thresholds=8):
-    """Each feature draws on `thresholds` values, so tests repeat. The first `categorical` have category sets."""
+    """Each feature draws on `thresholds` values, so tests repeat. The first `categorical` have category
+    sets."""
     rng = np.random.default_rng(seed)
     awkward = rng.random((features, thresholds)) < 0.4
     pools = np.where(awkward, rng.choice(_AWKWARD, awkward.shape), rng.normal(0, 3, awkward.shape)).astype(

@@ -15,7 +15,8 @@ def _beside(values, dtype):
 
 
 def edge_rows(forest, count=300, *, seed=0, dtype=np.float32, nan=True, inf=True):
-    """Values on and beside each threshold and code, at both widths; ±0, subnormals, ±inf and NaN of both signs.
+    """Values on and beside each threshold and code, at both widths; ±0, subnormals, ±inf and NaN of both
+    signs.
 
     About half of the rows hold no NaN, so that code which checks for it once a row runs both ways.
     """

@@ -26,7 +26,7 @@ from watchybench.model.narrowing import float32_band
 _XTENSA_LITERAL_RANGE = 256 * 1024
 _SAFE_SHARE = 0.85
 """Of the literal range: room for the estimate's error."""
-_UNIT_BYTES = 64 * 1024
+_UNIT_SHARE = 0.25
 """Once a forest must be split, units this small compile fastest."""
 _CLANG_NESTING = 250
 _LEAF = re.compile(r"(result\[\d+\] \+= -?\d+[.e][\d.e+-]*);")
@@ -41,8 +41,9 @@ def _largest_unit(sizes: Doubles, units: int) -> int:
 def _units(sizes: Doubles, literal_range: int) -> int:
     if sizes.sum() <= _SAFE_SHARE * literal_range:
         return 1
-    units = int(sizes.sum() // _UNIT_BYTES) + 1
-    while units < len(sizes) and _largest_unit(sizes, units) > max(_UNIT_BYTES, sizes.max()):
+    wanted = literal_range * _UNIT_SHARE
+    units = int(sizes.sum() // wanted) + 1
+    while units < len(sizes) and _largest_unit(sizes, units) > max(wanted, sizes.max()):
         units += 1 + units // 8
     return min(units, len(sizes))
 

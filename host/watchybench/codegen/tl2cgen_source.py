@@ -23,7 +23,8 @@ _redirecting = threading.Lock()
 
 
 def treelite_model(forest: Forest) -> Any:
-    """A float32 model of the margins. Outputs are classes of one target: TL2cgen gets several targets wrong."""
+    """A float32 model of the margins. Outputs are classes of one target: TL2cgen gets several targets
+    wrong."""
     from treelite import model_builder as tl
 
     if any(codes and codes[-1] > _MAX_CODE for codes in forest.category_sets.values()):

@@ -1,4 +1,5 @@
-"""The BDT-to-MDD conversion of J. J. ten Wolde's "Comparing random forest implementations BDT against MDD from BDT".
+"""The BDT-to-MDD conversion of J. J. ten Wolde's "Comparing random forest implementations BDT against MDD
+from BDT".
 
 Each tree is converted alone. Its features are taken from the most tested to the least. The first gets an edge
 for each interval between its thresholds; each edge restricts the tree to that interval, and leads to the

@@ -63,7 +63,8 @@ def _integers() -> dict[int, str]:
 
 
 def features(info: dict[str, Any]) -> dict[int, dict[str, Any]]:
-    """Feature's fields for each categorical column. A code is a place in the column's list of tested hashes."""
+    """Feature's fields for each categorical column. A code is a place in the column's list of tested
+    hashes."""
     listed = _listed(info)
     found: dict[int, dict[str, Any]] = {}
     for entry in info.get("categorical_features", ()):
@@ -73,7 +74,7 @@ def features(info: dict[str, Any]) -> dict[int, dict[str, Any]]:
         if keys and all(key in names for key in keys):
             whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", names[key]) for key in keys)
             fields = {"categories": tuple(int(names[key]) if whole else names[key] for key in keys)}
-        found[entry["flat_feature_index"]] = fields
+        found[entry["flat_feature_index"]] = fields | {"partial": True}
     return found
 
 

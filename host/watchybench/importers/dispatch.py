@@ -89,7 +89,7 @@ def _read(path: Path) -> tuple[str, bytes]:
         head = file.read(4096).removeprefix(codecs.BOM_UTF8)
         for kind, sign in _SIGNS.items():
             if re.match(sign, head):
-                return kind, head + file.read(MAX_FILE_BYTES if not size else size)
+                return kind, head + file.read(size or MAX_FILE_BYTES)
     if head.startswith(b"binf") or b"gbtree" in head[136:400]:
         raise ValueError(
             "it is in XGBoost's old binary format. Load it in XGBoost 2, and save it as .json or .ubj"

@@ -192,7 +192,8 @@ def from_text(text: str, wrapper: Any = None) -> Trained:
 
 
 def from_object(model: Any) -> Trained:
-    """A Booster, or an estimator that wraps one. Both save and predict with the best round of early stopping."""
+    """A Booster, or an estimator that wraps one. Both save and predict with the best round of early
+    stopping."""
     if hasattr(model, "model_to_string"):
         return from_text(model.model_to_string())
     return from_text(model.booster_.model_to_string(), model)

@@ -15,7 +15,8 @@ from watchybench.model.signature import Value
 
 
 def _highest_code(held: str) -> float:
-    """From a feature_infos entry: `none`, codes between colons, or `[low:high]`. Infinite if they are no codes."""
+    """From a feature_infos entry: `none`, codes between colons, or `[low:high]`. Infinite if they are no
+    codes."""
     if held == "none":
         return -1
     values = [float(value) for value in held.strip("[]").split(":")]
@@ -39,7 +40,8 @@ def _earliest_best(merits: Doubles) -> list[int]:
 def place_categories(
     lists: list[list[Value]], ranges: list[str], parameters: str
 ) -> dict[int, tuple[Value, ...]]:
-    """The categories by feature. Text that cannot be placed is left out: those columns then take only codes."""
+    """The categories by feature. Text that cannot be placed is left out: those columns then take only
+    codes."""
     if not lists:
         return {}
     declared = np.array([held != "none" and held[0] != "[" for held in ranges])

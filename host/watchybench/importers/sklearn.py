@@ -28,10 +28,9 @@ _LARGEST = np.finfo(np.float32).max
 
 
 def _structures(estimators: Any) -> list[Any]:
-    """A file can claim more nodes than it holds, and scikit-learn would read past them."""
     found = [estimator.tree_ for estimator in estimators]
-    if any(type(one) is not tree._tree.Tree or not 0 < one.node_count <= one.capacity for one in found):
-        raise ValueError("a tree holds another number of nodes than it declares")
+    if not found or any(type(one) is not tree._tree.Tree for one in found):
+        raise ValueError("it has no trees")
     within(sum(one.node_count for one in found), MAX_NODES, "nodes")
     return found
 

@@ -17,7 +17,8 @@ _FOREST_PARTS = {
     "functools.partial",
     "numpy.dtype",
 }
-"""What forests are made of, beyond what skops trusts. The importers check every index before it is followed."""
+"""What forests are made of, beyond what skops trusts. The importers check every index before it is
+followed."""
 _PACKAGES = ("sklearn._loss.",)
 
 

@@ -110,7 +110,8 @@ def _base(stored: str, link: str, outputs: int) -> Doubles:
 def _classes(
     objective: str, outputs: int, attributes: dict[str, str], wrapper: Any
 ) -> tuple[int, ...] | None:
-    """Several two-class targets have no one label, and an XGBRegressor predicts scores whatever its objective."""
+    """Several two-class targets have no one label, and an XGBRegressor predicts scores whatever its
+    objective."""
     if objective.startswith("multi:"):
         return tuple(range(outputs))
     kind = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")

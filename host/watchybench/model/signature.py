@@ -27,6 +27,8 @@ class Feature:
     """How a category test makes a code of a fraction. With "exact", a fraction is in no set."""
     fingerprint: Callable[[str], Value] | None = field(default=None, repr=False)
     """Where the model kept only hashes of its categories: makes a user's text the entry of `categories`."""
+    partial: bool = False
+    """Whether `categories` lists only the values that are tested, so that any other is ordinary."""
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from rich.text import Text
 from watchybench import boards
 from watchybench.cli import terminal
 from watchybench.deployment import Result, Update
-from watchybench.sizes import format_size
+from watchybench.sizes import KIB
 from watchybench.subject import Subject
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKS = 10
-_UNITS = {"instructions": "", "cycles": " cyc", "nanoseconds": " ns"}
+_UNITS = {None: "", "instructions": "", "cycles": " cyc", "nanoseconds": " ns"}
+_PLACES = {"qemu": " (emulated)", "native": " (this computer)"}
 
 Column = tuple[str, Callable[[Result], str]]
 
@@ -71,7 +72,8 @@ class View:
         for board, group in groupby(results, key=lambda result: result.board):
             own = list(group)
             columns = self._columns(own, sparks)
-            title = f"{self._subject.name}, {own[0].output}, on {board}: {boards.board(board).description}"
+            place = board + _PLACES.get(boards.board(board).target, "")
+            title = f"{self._subject.name}: {own[0].output} on {place}"
             rows = [[cell(result) for _, cell in columns] for result in own]
             table = terminal.columns([header for header, _ in columns], rows, right=range(1, len(columns)))
             for line, result in zip(table[1:], own, strict=True):
@@ -91,7 +93,7 @@ class View:
 
         def checked(result: Result) -> str:
             if result.mismatches is None:
-                return f"{result.rows / len(self._subject.checked):.0%} sent" if result.rows else ""
+                return f"{result.rows / len(self._subject.checked):.0%}" if result.rows else ""
             return f"{result.mismatches:,}"
 
         columns: list[Column] = [("strategy", lambda result: result.strategy)]
@@ -103,13 +105,14 @@ class View:
                 columns.append((" " * _SPARKS, lambda result: sparkline(result.trace).ljust(_SPARKS)))
         if len(results) > 1:
             columns.append(("gain", ratio))
+        unit = _UNITS[results[0].unit]
         optional: list[Column] = [
-            ("p99", lambda result: _cost(result.p99, result.unit)),
-            ("max", lambda result: _cost(result.maximum, result.unit)),
+            (f"p99{unit}", lambda result: _number(result.p99)),
+            (f"max{unit}", lambda result: _number(result.maximum)),
             ("misses*", lambda result: _number(result.estimated_cache_misses, 1)),
             ("cycles*", lambda result: _number(result.estimated_cycles)),
-            ("size", lambda result: format_size(result.model_bytes)),
-            ("SRAM", lambda result: format_size(result.ram_bytes) if result.ram_bytes else ""),
+            ("KiB", lambda result: _number(result.model_bytes / KIB, 1)),
+            ("SRAM", lambda result: _number(result.ram_bytes / KIB or None, 1)),
         ]
         columns += [column for column in optional if any(map(column[1], results))]
         return [*columns, ("wrong", checked)]
@@ -122,16 +125,16 @@ class View:
             if first.checked_against == "trainer"
             else "the model file (its trainer is not installed)"
         )
-        accuracy = "" if first.accuracy is None else f" Accuracy: {first.accuracy:.2%}."
         verdict = "Checked" if any(result.mismatches for result in results) else "No mismatches in"
-        yield Text(f"{verdict} {rows} against {judge}; {first.timed_rows:,} were timed.{accuracy}")
+        yield Text(f"{verdict} {rows} against {judge}; {first.timed_rows:,} were timed.")
+        if first.accuracy is not None:
+            yield Text(f"The model's accuracy on them is {first.accuracy:.2%}.")
         sentences = []
         if subject.synthetic:
             sentences.append("Synthetic rows come from the model's counts. Pass --data to time real ones.")
         if len({result.strategy for result in results}) > 1:
-            sentences.append(
-                f"gain: against {_reference(results).strategy}. p99, max: the cost of one prediction."
-            )
+            sentences.append(f"gain: against {_reference(results).strategy}, on the same board.")
+        sentences.append("p99, max: the cost of one prediction. KiB: linked size. SRAM: its hot part.")
         if first.instructions_per_prediction is not None:
             sentences.append("instr.: emulated instructions a prediction, which is not a speed on a chip.")
         if first.estimated_cycles is not None:
@@ -145,7 +148,3 @@ def _reference(results: Sequence[Result]) -> Result:
 
 def _number(value: float | None, decimals: int = 0) -> str:
     return "" if value is None else f"{value:,.{decimals}f}"
-
-
-def _cost(value: float | None, unit: str | None) -> str:
-    return "" if value is None or unit is None else f"{value:,.0f}{_UNITS[unit]}"

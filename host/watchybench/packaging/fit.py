@@ -8,6 +8,7 @@ from pathlib import Path
 from watchybench import partitions
 from watchybench.boards import Board
 from watchybench.codegen.program import Program
+from watchybench.codegen.strategies import OverBudgetError
 from watchybench.compiler.request import Request
 from watchybench.errors import FitError, InputError
 from watchybench.sizes import format_size
@@ -74,6 +75,8 @@ def _attempt(build: Build, request: Request, app: partitions.Partition | None) -
     adapts = request.strategy in _PLANS_TO_A_BUDGET
     try:
         program = build(request if adapts else replace(request, flash=None))
+    except OverBudgetError as error:
+        program = error.program
     except FitError as error:
         return Fit(request, None, (), (str(error),))
     if adapts and app is not None:

@@ -73,7 +73,7 @@ class Categories:
         meaning = self._meaning(cell)
         if meaning in self._meant and (self._forgiving or not isinstance(meaning, str)):
             return self._meant[meaning]
-        if getattr(self._feature, "partial", False):
+        if self._feature.partial:
             return math.nan
         if self._all_words and not isinstance(meaning, str):
             if not isinstance(cell, str):

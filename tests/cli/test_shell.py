@@ -1,0 +1,77 @@
+"""What every command shares: help, failures, and users' text on the terminal."""
+
+import subprocess
+import sys
+
+import pytest
+
+from watchybench import subject
+from watchybench.cli.app import COMMANDS
+
+
+def test_help_lists_every_command_and_loads_no_heavy_library():
+    script = "import sys; from watchybench.cli import main; main(['--help']); print(*sys.modules)"
+    words = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert set(COMMANDS) <= set(words)
+    assert not {"numpy", "pandas", "xgboost", "pyarrow", "jinja2"} & set(words)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help(run, command):
+    outcome = run(f"{command} --help")
+    assert outcome.status == 0
+    assert f"Usage: watchybench {command}" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit", "--model"),
+        ("fly", "No such command 'fly'"),
+        ("fit --model nope.json", "no file nope.json"),
+        ("fit --model .", "."),
+        ("fit --model d12_depth2", "no data set 'd12'"),
+        ("fit --model d0_depth11", "no depth 11"),
+        ("fit --model d0_depth2_quick", "no strategy 'quick'"),
+        ("fit --model d0_depth2_mdd --strategy bdt", "asks for mdd"),
+        ("fit --model d0_depth2 --board uno", "no board 'uno'"),
+        ("fit --model d0_depth2 --flash lots", "'lots' is not a size"),
+        ("fit --model d0_depth2 --tensors 2", "--strategy tensor"),
+        ("fit --model d0_depth2 --partitions none.csv", "none.csv: No such file"),
+        ("fit --model d0_depth2 --data none.csv", "none.csv: No such file"),
+        ("fit --model d0_depth2 --output best", "best"),
+        ("export --model d0_depth2 --format rust --out x", "no format 'rust'"),
+        ("deploy --model d0_depth2 --board native --against bdt,quick", "no strategy 'quick'"),
+        ("deploy --model d0_depth2 --board native --seconds nan", "--seconds"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(run, line, cause):
+    outcome = run(line)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert cause in outcome.error
+
+
+def test_users_text_is_neither_markup_nor_an_escape(run):
+    assert r"[red]a\x1b[2J:smile:" in run("fit --model", "[red]a\x1b[2J:smile:").error
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "line"),
+    [(KeyboardInterrupt(), 130, "Interrupted."), (OSError(28, "No space left"), 1, "error: No space left.")],
+)
+def test_an_interrupt_or_a_system_failure_is_one_line(run, monkeypatch, failure, status, line):
+    def load(*arguments, **options):
+        raise failure
+
+    monkeypatch.setattr(subject, "load", load)
+    outcome = run("fit --model d0_depth2")
+    assert (outcome.status, outcome.err) == (status, line + "\n")
+
+
+def test_models_lists_the_ten_data_sets(run):
+    assert [entry["dataset"] for entry in run("models --json").json["datasets"]] == [
+        f"d{n}" for n in range(10)
+    ]
+    assert "Statlog Shuttle" in run("models").out

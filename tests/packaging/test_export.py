@@ -1,0 +1,173 @@
+"""Exports build, answer correctly, and keep users' files safe."""
+
+import subprocess
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+
+import watchybench
+from support.boosters import random_booster
+from watchybench import InputError, boards
+from watchybench.codegen.strategies import STRATEGIES
+from watchybench.packaging import folder
+from watchybench.targets import toolchain
+
+WARNINGS = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+ARDUINO = """
+#include <cstdio>
+struct {
+    void begin(int) {}
+    void println(const char *text) { puts(text); }
+    void println(float, int) { puts("number"); }
+} Serial;
+void delay(int) {}
+#include "examples/Predict/Predict.ino"
+int main() { setup(); loop(); }
+"""
+
+
+def shell(line, cwd):
+    done = subprocess.run(line, shell=True, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def snapshot(path):
+    return {str(file.relative_to(path)): file.is_file() and file.read_bytes() for file in path.rglob("*")}
+
+
+def test_two_models_share_a_folder_and_a_program(tmp_path):
+    boosters = {"a": random_booster(1), "b": random_booster(2)}
+    for name, booster in boosters.items():
+        watchybench.export(booster, tmp_path, name=name)
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "a.h"\n#include "b.h"\n'
+        "int main(void) { float x[] = {1, -2, 3, 0.5f}, a, b; a_scores(x, &a); b_scores(x, &b);\n"
+        'printf("%f %f", a, b); return a_self_test() + b_self_test(); }\n'
+    )
+    printed = shell("cc -O2 -c *.c && cc *.o -lm && ./a.out", tmp_path).split()
+    expected = [booster.inplace_predict(np.array([[1, -2, 3, 0.5]]))[0] for booster in boosters.values()]
+    np.testing.assert_allclose(list(map(float, printed)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "emu-s3", "emu-c3"])
+def test_generated_c_has_no_warnings(tmp_path, compiler, strategy):
+    board = boards.board(compiler if compiler.startswith("emu") else "native")
+    tools = (
+        toolchain.Toolchain((compiler,), ("-O2",)) if board.name == "native" else toolchain.for_board(board)
+    )
+    kinds = [{"classes": 3}, {"categorical": int(strategy in ("fast", "small"))}]
+    for number, kind in enumerate(kinds):
+        booster = random_booster(3, rounds=2, depth=3, **kind)
+        done = watchybench.export(booster, tmp_path / str(number), board=board.name, strategy=strategy)
+        files = {path.name: path.read_text() for path in done.files}
+        assert tools.objects(files, ["-std=c99", "-DESP_PLATFORM", *WARNINGS])
+
+
+def test_the_esp_idf_component_builds_with_cmake(tmp_path):
+    watchybench.export("d0_depth2", tmp_path / "iris", format="esp-idf", name="iris")
+    assert 'idf: ">=5.0"' in (tmp_path / "iris/idf_component.yml").read_text()
+    (tmp_path / "main.c").write_text('#include "iris.h"\nint main(void) { return iris_self_test(); }\n')
+    (tmp_path / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.16)
+        project(app C)
+        macro(idf_component_register)
+            cmake_parse_arguments(ARG "" "" "SRCS;INCLUDE_DIRS" ${ARGN})
+            set(COMPONENT_LIB component)
+            add_library(component STATIC ${ARG_SRCS})
+            target_include_directories(component PUBLIC ${ARG_INCLUDE_DIRS})
+            target_compile_definitions(component PRIVATE ESP_PLATFORM)
+        endmacro()
+        add_subdirectory(iris)
+        add_executable(app main.c)
+        target_link_libraries(app component m)
+        """
+    )
+    shell("cmake -B build . && cmake --build build && build/app", tmp_path)
+    assert ".iram1" in shell("objdump -h build/iris/libcomponent.a", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model", "answer"), [("d0_depth2", "setosa"), (random_booster(1), "number")], ids=["label", "scores"]
+)
+def test_the_arduino_sketch_runs_against_a_stand_in_core(tmp_path, model, answer):
+    watchybench.export(model, tmp_path, format="arduino", name="m")
+    assert "includes=m.h" in (tmp_path / "library.properties").read_text()
+    (tmp_path / "core.cpp").write_text(ARDUINO)
+    lines = shell(
+        "gcc -Os -Wall -Werror -c src/*.c && g++ -Isrc core.cpp *.o && ./a.out", tmp_path
+    ).splitlines()
+    assert lines[0] == "Self-test passed"
+    assert answer in lines[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix"), [('../2 "x" */', "m_2_x"), ("math", "math_model"), ("Ok_1", "Ok_1")]
+)
+def test_awkward_names_stay_text(tmp_path, name, prefix):
+    classes = ['say "hi" */ \\', "é??/"]
+    frame = pd.DataFrame({"*/ #error /*": np.arange(40.0), "c": pd.Categorical(['*/"', "\\"] * 20)})
+    trainer = lightgbm.LGBMClassifier(n_estimators=1, min_child_samples=2, verbose=-1).fit(
+        frame, np.repeat(classes, 20)
+    )
+    assert watchybench.export(trainer, tmp_path, name=name).name == prefix
+    (tmp_path / "main.c").write_text(
+        f'#include <stdio.h>\n#include "{prefix}.h"\n'
+        f"int main(void) {{ puts({prefix}_classes[0]); puts({prefix}_classes[1]);\n"
+        f"return {prefix}_self_test(); }}\n"
+    )
+    assert shell(f"cc -std=c99 -I. {' '.join(WARNINGS)} *.c -lm && ./a.out", tmp_path).splitlines() == classes
+
+
+def test_no_row_of_the_users_data_ends_up_in_the_source(tmp_path):
+    x = np.arange(40.0)[:, None]
+    trainer = xgboost.XGBRegressor(n_estimators=1).fit(x, x[:, 0])
+    done = watchybench.export(trainer, tmp_path, data=np.full((9, 1), 98765.0))
+    assert not any("98765" in path.read_text() for path in done.files)
+
+
+def test_a_new_export_replaces_its_own_files_and_leaves_the_rest(tmp_path):
+    folder.write(tmp_path, "m", {"m.h": "1\n", "src/old.c": "1"})
+    (tmp_path / "m.h").write_bytes(b"1\r\n")
+    (tmp_path / "mine.c").write_text("mine")
+    folder.write(tmp_path, "m", {"m.h": "2", "src/new.c": "2"})
+    files = snapshot(tmp_path)
+    del files[".watchybench-m.json"]
+    assert files == {"m.h": b"2", "mine.c": b"mine", "src": False, "src/new.c": b"2"}
+
+
+@pytest.mark.parametrize("path", ["m.h", "old.c", "new.c"], ids=["edited", "edited and stale", "not ours"])
+def test_a_file_that_the_export_did_not_write_stops_it(tmp_path, path):
+    folder.write(tmp_path, "m", {"m.h": "1", "old.c": "1"})
+    (tmp_path / path).write_text("mine")
+    before = snapshot(tmp_path)
+    with pytest.raises(InputError, match=f"{path} .* nothing was written"):
+        folder.write(tmp_path, "m", {"m.h": "2", "new.c": "2"})
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("failing_move", range(6))
+def test_an_interrupted_export_changes_nothing(tmp_path, monkeypatch, failing_move):
+    folder.write(tmp_path, "m", {"m.h": "1", "old.c": "1"})
+    before, moves, replace = snapshot(tmp_path), iter(range(99)), Path.replace
+
+    def interrupted(source, destination):
+        if next(moves) == failing_move:
+            raise KeyboardInterrupt
+        return replace(source, destination)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        folder.write(tmp_path, "m", {"m.h": "2", "src/new.c": "2"})
+    assert snapshot(tmp_path) == before
+
+
+def test_a_model_that_does_not_fit_writes_nothing(tmp_path):
+    with pytest.raises(watchybench.FitError, match="does not fit watchy-v3"):
+        watchybench.export("d0_depth2_bdt", tmp_path / "out", flash="1KiB")
+    assert snapshot(tmp_path) == {}

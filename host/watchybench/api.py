@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from watchybench import boards, subject
+from watchybench.codegen.program import Program
 from watchybench.compiler.request import SHARED_RAM_BYTES, Request
 from watchybench.errors import InputError
 from watchybench.model.signature import Output
 from watchybench.packaging import fit, folder, formats
+from watchybench.partitions import table_path
 from watchybench.predictor import Predictor
 from watchybench.sizes import parse_size
 
@@ -50,6 +52,7 @@ def export(
     format: str = "c",
     *,
     name: str | None = None,
+    project: bool = False,
     board: str = DEFAULT_BOARD,
     strategy: str | None = None,
     output: Output | None = None,
@@ -64,6 +67,8 @@ def export(
 ) -> Exported:
     """Writes the model as source code in the folder `out`. The arguments are those of the command."""
     lay_out, chip = formats.layout(format), boards.board(board)
+    if project and format != "esp-idf":
+        raise InputError("--project needs --format esp-idf.")
     chosen = subject.load(model, data, missing, trust_pickle, label=label)
     prefix = formats.symbol_prefix(name or chosen.name)
     request = shared_chip_request(chosen, chip, strategy, output, flash, ram, tensors, prefix)
@@ -73,7 +78,9 @@ def export(
         [f"The name {name!r} is not safe in C, so it became {prefix}."] if name and name != prefix else []
     )
     notes = (*chosen.notes, *chosen.float32_notes, *renamed, *program.notes)
-    files = folder.write(Path(out), prefix, lay_out(program))
+    files = folder.write(
+        Path(out), prefix, _project(program, request, table) if project else lay_out(program)
+    )
     size = program.footprint
     return Exported(
         prefix,
@@ -87,6 +94,15 @@ def export(
     )
 
 
+def _project(program: Program, request: Request, table: Path | None) -> formats.Files:
+    """The firmware that `deploy` would flash."""
+    from watchybench.targets.esp32 import project
+
+    project.wiring(request.board)
+    text = (table or table_path(request.board)).read_text(encoding="utf-8-sig", errors="replace")
+    return project.files(request.board, [program], request.output, text)
+
+
 def shared_chip_request(
     chosen: subject.Subject,
     board: boards.Board,
@@ -98,6 +114,8 @@ def shared_chip_request(
     name: str,
 ) -> Request:
     """The request of `export` and `fit`, whose code shares a chip with the user's."""
+    if board.target == "micropython":
+        raise InputError("The board micropython runs no C. Name the chip, such as --board watchy-v3.")
     strategy = chosen.strategy_or_default(strategy)
     if tensors is not None and strategy != "tensor":
         raise InputError("--tensors needs --strategy tensor.")

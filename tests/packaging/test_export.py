@@ -92,6 +92,15 @@ def test_the_esp_idf_component_builds_with_cmake(tmp_path):
     assert ".iram1" in shell("objdump -h build/iris/libcomponent.a", tmp_path)
 
 
+def test_a_whole_project_carries_the_users_partition_table(tmp_path):
+    (tmp_path / "p.csv").write_text("mine, app, factory, , 2M\n")
+    watchybench.export("d0_depth2", tmp_path / "app", "esp-idf", project=True, partitions=tmp_path / "p.csv")
+    assert (tmp_path / "app/partitions.csv").read_text() == "mine, app, factory, , 2M\n"
+    assert "d0_depth2_label" in (tmp_path / "app/main/image.c").read_text()
+    with pytest.raises(InputError, match="needs a physical board"):
+        watchybench.export("d0_depth2", tmp_path / "other", "esp-idf", project=True, board="native")
+
+
 @pytest.mark.parametrize(
     ("model", "answer"), [("d0_depth2", "setosa"), (random_booster(1), "number")], ids=["label", "scores"]
 )

@@ -18,6 +18,10 @@ def export(
         str | None,
         typer.Option("--name", metavar="N", help="The prefix of the C symbols. [default: the model's name]"),
     ] = None,
+    project: Annotated[
+        bool,
+        typer.Option("--project", help="With esp-idf: the whole test firmware, for idf.py or PlatformIO."),
+    ] = False,
     board: options.Board = "watchy-v3",
     strategy: options.Strategy = None,
     partitions: options.Partitions = None,
@@ -43,6 +47,7 @@ def export(
         out,
         format,
         name=name,
+        project=project,
         board=board,
         strategy=strategy,
         output=output,
@@ -62,6 +67,9 @@ def export(
         return
     in_sram = f", {format_size(done.ram_bytes)} of it in SRAM" if done.ram_bytes else ""
     terminal.emit(f"Wrote {len(done.files)} files to {out}, as {done.strategy} for {board}.")
+    if project:
+        terminal.emit("Build it there with `idf.py build` or `pio run`.")
+        return
     terminal.emit(
         f"Include {done.name}.h and call {done.name}_{done.output}(): "
         f"about {format_size(done.model_bytes)}{in_sram}."

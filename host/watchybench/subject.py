@@ -73,7 +73,7 @@ class Subject:
     @cached_property
     def expected(self) -> exactness.Expected:
         """The trainer's answers for the checked rows."""
-        with progress.step(f"Getting the trainer's answers for {len(self.checked):,} rows"):
+        with progress.step(f"Getting the expected answers for {len(self.checked):,} rows"):
             return exactness.expect(self.trained, self.checked)
 
     @cached_property

@@ -75,6 +75,11 @@ def test_names_match_in_any_order_and_case_beside_other_columns(reader):
     np.testing.assert_array_equal(reader(text).whole().rows, ROWS)
 
 
+def test_a_column_of_text_does_not_decide_the_decimal_mark(reader):
+    text = f'ip,list,long,{HEADER}192.168.100.200,"1,2",{"x" * 200_000},1.234,0.5,3\n'
+    assert reader(text).whole().rows.tolist() == [[1.234, 0.5, 3]]
+
+
 def test_names_that_differ_only_in_case_stay_apart(reader):
     signature = Signature((Feature("t"), Feature("T")), 1, Link())
     assert reader("T,t\n1.5,2\n", signature).whole().rows.tolist() == [[2, 1.5]]
@@ -112,6 +117,7 @@ def test_skipped_rows_are_mentioned_only_inside_the_data(reader):
         ("1.5,2\n" + BODY, UNNAMED, "row 1: it has 2 cells"),
         (HEADER + "kg,cm,n\n" + BODY, UNNAMED, "row 2, column 1"),
         (HEADER + '"1,234",2,3\n', NAMED, "could be 1.234 or 1234"),
+        ("a;b;c\n1.234;2;3\n", UNNAMED, "could be 1.234 or 1234"),
         ("0,1,2\n2,1,0\n1,1,1\n", UNNAMED, "may be a header or data"),
         ("mass,count\n1,2\n", NAMED, "lacks the model's column 'petal width'"),
         ("mass,Count,petal width,COUNT\n1,2,3,4\n", NAMED, "'count' twice"),

@@ -120,16 +120,14 @@ class View:
     def _legend(self, results: Sequence[Result]) -> Iterator[Text]:
         first, subject = results[0], self._subject
         rows = f"{first.rows:,} {'synthetic rows' if subject.synthetic else 'rows'}"
-        judge = (
-            "the trainer"
-            if first.checked_against == "trainer"
-            else "the model file (its trainer is not installed)"
-        )
+        judge = "the trainer" if first.checked_against == "trainer" else "the model file"
         verdict = "Checked" if any(result.mismatches for result in results) else "No mismatches in"
         yield Text(f"{verdict} {rows} against {judge}; {first.timed_rows:,} were timed.")
         if first.accuracy is not None:
             yield Text(f"The model's accuracy on them is {first.accuracy:.2%}.")
         sentences = []
+        if first.checked_against != "trainer":
+            sentences.append("The trainer's library is not installed, so NumPy summed the model's leaves.")
         if subject.synthetic:
             sentences.append("Synthetic rows come from the model's counts. Pass --data to time real ones.")
         if len({result.strategy for result in results}) > 1:

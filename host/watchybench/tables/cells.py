@@ -24,7 +24,7 @@ class CellError(Exception):
         self.index = index
 
 
-def numbers(column: pa.Array, decimal: DecimalMark | None) -> Doubles:
+def numbers(column: pa.Array, decimal: DecimalMark) -> Doubles:
     """Each cell's nearest float64, and NaN where it is missing."""
     column = _plain(column)
     if _is_numeric(column.type):
@@ -42,7 +42,7 @@ def numbers(column: pa.Array, decimal: DecimalMark | None) -> Doubles:
 class Categories:
     """Finds a cell's code: by its exact value first and, if `forgiving`, as it was probably meant."""
 
-    def __init__(self, feature: Feature, forgiving: bool, decimal: DecimalMark | None) -> None:
+    def __init__(self, feature: Feature, forgiving: bool, decimal: DecimalMark) -> None:
         self._feature = feature
         self._values = values = feature.categories or ()
         self._forgiving = forgiving
@@ -107,9 +107,7 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _mostly_by_arrow(
-    text: pa.Array, decimal: DecimalMark | None, slowly: Callable[[pa.Array], Doubles]
-) -> Doubles:
+def _mostly_by_arrow(text: pa.Array, decimal: DecimalMark, slowly: Callable[[pa.Array], Doubles]) -> Doubles:
     """Arrow parses plain numbers, correctly rounded. The few other cells, such as `?`, go slowly."""
     plain = ends_in_digit(text)
     if plain.all():
@@ -122,8 +120,8 @@ def _mostly_by_arrow(
     return values
 
 
-def _by_arrow(text: pa.Array, decimal: DecimalMark | None) -> Doubles:
-    if decimal == ",":
+def _by_arrow(text: pa.Array, decimal: DecimalMark) -> Doubles:
+    if decimal.mark == ",":
         # A point may group thousands here, so it is spoiled for Arrow and left to `notation`.
         text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
     if len(text) and text[0].as_py().startswith(" "):

@@ -27,6 +27,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 def open_delimited(source: str, chunks: Iterator[bytes], wanted: Collection[str]) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW_BYTES))
     blocks = _blocks(source, chunks)
     head = next(blocks, b"").removeprefix(_BYTE_ORDER_MARK)
     lines = head.splitlines(keepends=True)
@@ -34,10 +35,8 @@ def open_delimited(source: str, chunks: Iterator[bytes], wanted: Collection[str]
     separator = _separator(source, sample)
     rows, line_counts = _split(source, sample, separator)
     layout = header.find_layout(source, rows, wanted)
-    decimal = notation.decimal_mark(chain.from_iterable(rows[layout.start :]))
+    decimal = notation.decimal_mark(chain.from_iterable(rows[layout.start :]), separator)
     table = Table(source, layout.names, layout.width, iter(()), True, decimal, layout.spare)
-    if decimal is None and separator == ";":
-        table.decimal = ","
     skipped = sum(map(len, lines[: line_counts[layout.start]]))
     table.batches = _batches(table, chain([head[skipped:]], blocks), separator, layout.start + 1)
     return table

@@ -44,9 +44,7 @@ def table_of(data: Any, source: str = "the data") -> Table:
         named = any(isinstance(name, str) for name in data.columns)
         columns = [_to_column(column) for _, column in data.items()]
         batch = Batch(columns, np.arange(1, len(data) + 1))
-        return Table(
-            source, tuple(map(str, data.columns)) if named else None, len(columns), iter([batch]), decimal="."
-        )
+        return Table(source, tuple(map(str, data.columns)) if named else None, len(columns), iter([batch]))
     try:
         array = np.asarray(data)
     except ValueError:
@@ -109,7 +107,7 @@ def _open_parquet(path: Path) -> Table:
                 yield Batch([batch.column(column) for column in kept], row + np.arange(len(batch)))
                 row += len(batch)
 
-    return Table(str(path), tuple(stored[column] for column in kept), len(kept), batches(), decimal=".")
+    return Table(str(path), tuple(stored[column] for column in kept), len(kept), batches())
 
 
 def _array_table(source: str, array: NDArray[Any]) -> Table:
@@ -125,7 +123,7 @@ def _array_table(source: str, array: NDArray[Any]) -> Table:
             columns = [rows[name] for name in names] if names else rows.T
             yield Batch(list(map(_to_column, columns)), start + 1 + np.arange(len(rows)))
 
-    return Table(source, names, width, batches(), decimal=".")
+    return Table(source, names, width, batches())
 
 
 def _to_column(values: Any) -> pa.Array:

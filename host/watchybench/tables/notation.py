@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 
 from watchybench.tables.table import DecimalMark
@@ -38,14 +37,15 @@ def readings(cell: str) -> dict[str, float]:
     }
 
 
-def number(cell: str, decimal: DecimalMark | None) -> float:
+def number(cell: str, decimal: DecimalMark) -> float:
     """The cell's value, and NaN if it is missing. A ValueError's message completes "The cell ..."."""
     values = readings(cell)
     if not values:
         raise ValueError("is not a number")
-    if decimal is None and "," in cell and len(values) == 2:
-        raise ValueError(f"could be {values[',']:g} or {values['.']:g}. Save it without thousands separators")
-    return values.get(decimal or ".", next(iter(values.values())))
+    if not decimal.shown and len(values) == 2 and ("," if decimal.mark == "." else ".") in cell:
+        small, large = sorted(values.values(), key=abs)
+        raise ValueError(f"could be {small:g} or {large:g}, and the first rows do not show which")
+    return values.get(decimal.mark, next(iter(values.values())))
 
 
 def is_missing(cell: str) -> bool:
@@ -56,12 +56,12 @@ def is_number(cell: str) -> bool:
     return not is_missing(cell) and bool(readings(cell))
 
 
-def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
-    """The mark shown by the cells that have only one reading, such as 0,25 and 1234.5."""
-    votes = Counter(next(iter(values)) for values in map(readings, cells) if len(values) == 1)
-    if not votes:
-        return None
-    return "," if votes[","] > votes["."] else "."
+def decimal_mark(cells: Iterable[str], separator: str) -> DecimalMark:
+    """The one mark shown by cells that have only one reading, such as 0,25 and 1234.5."""
+    shown = {mark for cell in cells if len(values := readings(cell)) == 1 for mark in values if mark in cell}
+    if len(shown) == 1:
+        return DecimalMark("," if "," in shown else ".")
+    return DecimalMark("," if separator == ";" else ".", shown=False)
 
 
 def folded(name: object) -> str:

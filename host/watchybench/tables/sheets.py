@@ -40,9 +40,8 @@ def open_workbook(path: Path, wanted: Collection[str]) -> Table:
         layout.names,
         layout.width,
         iter(()),
-        True,
-        ".",
-        layout.spare,
+        typed_by_hand=True,
+        spare=layout.spare,
         margin=(sheet.start or (0, 0))[1],
     )
     table.batches = data_rows(table, _batches(sheet, layout))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,14 @@ import pyarrow as pa
 from watchybench.model.arrays import Ints
 from watchybench.tables.arrow import to_arrow
 
-DecimalMark = Literal[".", ","]
+
+class DecimalMark(NamedTuple):
+    mark: Literal[".", ","] = "."
+    shown: bool = True
+    """False if the mark is only presumed, and so cannot say that the other one groups thousands."""
+
+
+POINT = DecimalMark(".", shown=False)
 CELLS_AT_ONCE = 1 << 19
 
 
@@ -40,8 +47,7 @@ class Table:
     """Can be read once."""
     typed_by_hand: bool = False
     """Whether cells are text that people edit, so that letter case and padding are not to be trusted."""
-    decimal: DecimalMark | None = None
-    """None when nothing shows whether 1,234 is near one or near a thousand."""
+    decimal: DecimalMark = POINT
     spare: tuple[int, ...] = ()
     """Nameless columns that hold no data: a margin, a trailing separator, or a frame's index."""
     margin: int = 0

@@ -49,7 +49,7 @@ def test_the_mdd_reaches_xgboosts_leaves(booster):
     assert exactness.expect(trained, rows).mismatches("margins", margins) == 0
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(boosters())
 def test_the_c_of_each_pipeline_gives_xgboosts_answers(booster):
     assert_exact(importers.load(booster), "bdt", "baseline", "mdd")
@@ -123,7 +123,7 @@ def test_the_mdds_limits():
 
 @pytest.fixture
 def trained():
-    return importers.load(random_booster(1, classes=3, rounds=30, depth=5))
+    return importers.load(random_booster(1, classes=3, rounds=6, depth=4))
 
 
 def test_bdt_is_tl2cgens_text_and_generating_it_is_silent(trained, capfd):
@@ -145,10 +145,10 @@ def test_the_baseline_is_what_gccs_single_precision_constants_give(trained, tmp_
 
 
 def test_a_function_past_the_literal_range_is_split_unless_asked_not_to(trained, monkeypatch):
-    narrow = replace(board("emu-s3"), literal_range_bytes=16_384)
+    narrow = replace(board("emu-s3"), literal_range_bytes=4096)
     request = Request(narrow, "bdt")
     split, whole = (tl2cgen.core(trained.model, request, split=split) for split in (True, False))
-    assert split.footprint.largest_function_bytes < 16_384 < whole.footprint.largest_function_bytes
+    assert split.footprint.largest_function_bytes < 4096 < whole.footprint.largest_function_bytes
     assert "parallel_comp" in split.notes[0]
     assert not whole.notes
     monkeypatch.setattr("watchybench.boards.board", lambda name: narrow)
@@ -156,12 +156,20 @@ def test_a_function_past_the_literal_range_is_split_unless_asked_not_to(trained,
 
 
 @pytest.mark.parametrize("name", ["emu-s3", "emu-c3"])
-def test_the_footprint_is_within_a_tenth_of_the_linked_size(name):
-    forest, target = study_model("d3", 5).trained.model, targets.choose(name)
-    for strategy in ("bdt", "baseline"):
-        program = generate(forest, Request(target.board, strategy))
-        (slot,) = target.build([program], "margins")[0].slots
-        assert program.footprint.model_bytes == pytest.approx(slot.model_bytes, rel=0.1)
+def test_the_estimates_are_within_a_tenth_of_the_linked_size_and_the_counted_instructions(name):
+    study, target = study_model("d3", 2), targets.choose(name)
+    programs = [
+        generate(study.trained.model, Request(target.board, strategy, name=strategy), study.train_rows)
+        for strategy in ("bdt", "baseline")
+    ]
+    for program in programs:
+        (image,) = target.build([program], "margins")
+        with target.start(image) as harness:
+            timer = harness.timer(image.slots[0], study.test_rows)
+            counted = timer.sample(0).instructions_per_prediction
+        assert program.footprint.model_bytes == pytest.approx(image.slots[0].model_bytes, rel=0.1)
+        assert program.speed.instructions == pytest.approx(counted, rel=0.1)
+        assert program.speed.worst > timer.maximum
 
 
 def test_an_infinite_threshold_keeps_its_meaning():

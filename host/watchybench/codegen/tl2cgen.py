@@ -13,22 +13,23 @@ import re
 import numpy as np
 
 from watchybench import progress
-from watchybench.codegen import tl2cgen_source
+from watchybench.codegen import tl2cgen_costs, tl2cgen_source
 from watchybench.codegen.program import Core, Footprint
 from watchybench.codegen.text import render
-from watchybench.codegen.tl2cgen_size import tree_bytes, wrapper_bytes
 from watchybench.compiler import paper_mdd
+from watchybench.compiler.profile import typical_rows
 from watchybench.compiler.request import Request
-from watchybench.model.arrays import Doubles
+from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.forest import Forest
 from watchybench.model.narrowing import float32_band
 
 _XTENSA_LITERAL_RANGE = 256 * 1024
 _SAFE_SHARE = 0.85
-"""Of the literal range: room for the estimate's error."""
+"""Of the literal range: room for the bound's own error."""
 _UNIT_SHARE = 0.25
 """Once a forest must be split, units this small compile fastest."""
 _CLANG_NESTING = 250
+_TIMED_ROWS = 500
 _LEAF = re.compile(r"(result\[\d+\] \+= -?\d+[.e][\d.e+-]*);")
 _SYMBOL = re.compile(r"^\w.* (\w+)\(.*\);$", re.MULTILINE)
 
@@ -72,31 +73,31 @@ def _files(forest: Forest, request: Request, units: int) -> dict[str, str]:
     return files
 
 
-def core(forest: Forest, request: Request, *, split: bool = True) -> Core:
+def core(forest: Forest, request: Request, profile: Rows | None = None, *, split: bool = True) -> Core:
     """Without `split`, all trees stay in one function, as in the paper, whether or not that can link."""
     notes = []
+    rows = typical_rows(forest, profile)[:_TIMED_ROWS]
     if request.strategy == "mdd":
         before, forest = forest.nodes, paper_mdd.convert(forest)
         notes.append(f"The MDD has {forest.nodes:,} binary nodes, from the forest's {before:,}.")
     board = request.board
     # A board without a literal range splits where Xtensa does: the same C, and quick to compile.
-    on_xtensa = tree_bytes(forest, request.strategy, "xtensa")
+    on_xtensa = tl2cgen_costs.most_bytes(forest, request.strategy)
     units = _units(on_xtensa, board.literal_range_bytes or _XTENSA_LITERAL_RANGE) if split else 1
+    per_function = -(-forest.trees // units)
     with progress.step(f"Running TL2cgen on {forest.nodes:,} nodes"):
         files = _files(forest, request, units)
     if units > 1:
         notes.append(
-            "One function would pass Xtensa's literal range, so TL2cgen's parallel_comp "
-            f"split the trees into {sum('_tl2cgen_tu' in name[len(request.name) :] for name in files)} functions."
+            "One function could pass Xtensa's literal range, so TL2cgen's parallel_comp "
+            f"split the trees into {-(-forest.trees // per_function)} functions."
         )
     if len(forest.levels) > _CLANG_NESTING:
         notes.append(
             f"TL2cgen nests an `if` for each level: clang needs -fbracket-depth={len(forest.levels) + 9}."
         )
-    sizes = tree_bytes(forest, request.strategy, board.isa)
-    footprint = Footprint(
-        model_bytes=int(sizes.sum()) + wrapper_bytes(forest, request.strategy, board.isa),
-        largest_function_bytes=_largest_unit(sizes, units),
-    )
+    sizes = tl2cgen_costs.function_bytes(forest, request.strategy, board.isa, per_function)
+    footprint = Footprint(round(sizes.sum()), largest_function_bytes=round(sizes.max()))
+    speed = tl2cgen_costs.speed(forest, request.strategy, board.isa, rows)
     marks_missing = "WATCHYBENCH_MARKED_ROWS" in files[f"{request.name}_tl2cgen_margins.c"]
-    return Core(files, footprint, notes=tuple(notes), marks_missing=marks_missing)
+    return Core(files, footprint, notes=tuple(notes), marks_missing=marks_missing, speed=speed)

@@ -67,7 +67,8 @@ def _from_object(model: Any, missing: float | None) -> Trained:
         _only_xgboost(missing)
         return sklearn.from_object(model)
     raise InputError(
-        f"A {type(model).__name__} is not a model of XGBoost, LightGBM, scikit-learn or CatBoost, nor a path to one."
+        f"A {type(model).__name__} is not a model of XGBoost, LightGBM, scikit-learn or CatBoost, "
+        "nor a path to one."
     )
 
 

@@ -116,7 +116,8 @@ def _isolation(model: Any) -> Trained:
         if model._max_features != model.n_features_in_:
             trees[i] = replace(trees[i], feature=model.estimators_features_[i][stored.feature.clip(0)])
     link = Link("negative_exp", -math.log(2) / usual)
-    signature = signature_of(model, 1, link, [-1, 1], math.log(-model.offset_) / link.scale)
+    # The offset is often one training row's own score, and that row is an inlier.
+    signature = signature_of(model, 1, link, [-1, 1], math.log(-model.offset_) / link.scale * (1 - 1e-12))
     return _trained(
         assemble(signature, trees, [0]), lambda rows: np.log(-model.score_samples(rows)) / link.scale
     )

@@ -13,6 +13,7 @@ _FOREST_PARTS = {
     "sklearn.tree._tree.Tree",
     "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.compose._column_transformer._RemainderColsList",
     "sklearn.utils.validation.check_array",
     "functools.partial",
     "numpy.dtype",

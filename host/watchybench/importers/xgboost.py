@@ -31,7 +31,13 @@ _LINKS = by_link(
     exp="count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
     softmax="multi:softmax multi:softprob",
     step="binary:hinge",
+    rising="reg:expectileerror",
 )
+_VECTOR_BASE, _CLIPS_ODDS, _SORTS_QUANTILES, _KEEPS_UTF8 = [3, 1], [3, 2], [3, 4], [3, 4]
+"""The releases that changed what a file means."""
+_EPSILON = np.float32(1e-6)
+_UNSIGNED = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}
+"""Types of category, which UBJSON holds as signed numbers."""
 _TREE_FIELDS = (
     "base_weights categories categories_nodes categories_segments categories_sizes default_left id "
     "leaf_weights left_children loss_changes parents right_children split_conditions split_indices "
@@ -77,34 +83,54 @@ def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
     )
 
 
-def _categories(stored: dict[str, Any]) -> tuple[Value, ...] | None:
+def _categories(stored: dict[str, Any], version: list[int]) -> tuple[Value, ...] | None:
     if "offsets" not in stored:
-        return tuple(np.asarray(stored["values"]).tolist()) or None
+        values = np.asarray(stored["values"])
+        return tuple(values.astype(_UNSIGNED.get(stored["type"], values.dtype)).tolist()) or None
     text = np.asarray(stored["values"]).astype(np.uint8).tobytes()
-    if not text.isascii():
+    if not text.isascii() and version < _KEEPS_UTF8:
         raise InputError(
-            "XGBoost cuts category names short when they are not ASCII, as in this model. "
-            "Train with ASCII names, or with codes."
+            "XGBoost before 3.4 cuts category names short when they are not ASCII, as in this model. "
+            "Train with a later one, or with ASCII names."
         )
     return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"])) or None
 
 
-def _features(learner: dict[str, Any], model: dict[str, Any], missing: float | None) -> tuple[Feature, ...]:
+def _features(
+    learner: dict[str, Any], model: dict[str, Any], missing: float | None, version: list[int]
+) -> tuple[Feature, ...]:
     count = within(int(learner["learner_model_param"]["num_feature"]), MAX_FEATURES, "features")
     names = [str(name) for name in learner.get("feature_names", ())] or [None] * count
-    categories = [_categories(stored) for stored in model.get("cats", {}).get("enc", ())] or [None] * count
+    categories = [_categories(stored, version) for stored in model.get("cats", {}).get("enc", ())] or [
+        None
+    ] * count
     band = None if missing is None or math.isnan(missing) else (float(singles(missing)),) * 2
     return tuple(
         Feature(name, known, band) for _, name, known in zip(range(count), names, categories, strict=True)
     )
 
 
-def _base(stored: str, link: str, outputs: int) -> Doubles:
+def _link(objective: str, outputs: int, version: list[int]) -> str:
+    if objective not in _LINKS:
+        raise InputError(f"The XGBoost objective {objective!r} has an unknown link.")
+    if objective == "reg:quantileerror" and outputs > 1 and version >= _SORTS_QUANTILES:
+        return "sorted"
+    return _LINKS[objective]
+
+
+def _base(stored: str, link: str, outputs: int, version: list[int]) -> Doubles:
     """The base score is stored after the link, but for softmax. XGBoost undoes the link in float32."""
-    score = np.array(stored.strip("[]").split(","), dtype=np.float32)
+    score = np.array(np.broadcast_to(stored.strip("[]").split(","), outputs), dtype=np.float32)
     with np.errstate(all="ignore"):
-        margin = -np.log(1 / score - 1) if link == "sigmoid" else np.log(score) if link == "exp" else score
-    return np.broadcast_to(margin.astype(np.float64), outputs)
+        if link == "sigmoid":
+            score = score.clip(_EPSILON, 1 - _EPSILON) if version >= _CLIPS_ODDS else score
+            score = -np.log(1 / score - 1)
+        elif link == "exp":
+            score = np.log(score)
+        elif link == "rising":
+            gaps = np.maximum(np.diff(score) - _EPSILON, _EPSILON)
+            score[1:] = gaps + np.log(-np.expm1(-gaps))
+    return score.astype(np.float64)
 
 
 def _classes(
@@ -127,7 +153,7 @@ def _can_judge(version: list[int]) -> bool:
     if spec is None or spec.origin is None:
         return False
     installed = Path(spec.origin).with_name("VERSION").read_text().split(".")[:2]
-    return list(map(int, installed)) >= [3, 1] or version < [3, 1]
+    return list(map(int, installed)) >= _VECTOR_BASE or version < _VECTOR_BASE
 
 
 def _asker(data: bytes, rounds: int, missing: float | None) -> Callable[[Rows], Any]:
@@ -168,15 +194,15 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
     refuse_unknown("XGBoost", booster, "name model gbtree weight_drop")
     refuse_unknown("XGBoost", model, "cats gbtree_model_param iteration_indptr tree_info trees weight_drop")
     objective = learner["objective"]["name"]
-    if objective not in _LINKS:
-        raise InputError(f"The XGBoost objective {objective!r} has an unknown link.")
-    link = _LINKS[objective]
     outputs = within(max(int(sizes["num_class"]), int(sizes.get("num_target", 1))), MAX_OUTPUTS, "outputs")
+    link = _link(objective, outputs, version)
 
     # The estimators predict with the best round of early stopping, also after loading. A Booster uses all.
     stored, rounds = model["trees"], 0
     if len(stored) != int(model["gbtree_model_param"]["num_trees"]):
         raise ValueError("it holds another number of trees than it declares")
+    if not stored and link != "identity":
+        raise InputError("The XGBoost model has no trees yet, and so no settled base score.")
     if (wrapper is not None or "scikit_learn" in attributes) and "best_iteration" in attributes:
         rounds = int(attributes["best_iteration"]) + 1
         stored = stored[: model["iteration_indptr"][rounds]]
@@ -185,14 +211,14 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
 
     classes = _classes(objective, outputs, attributes, wrapper)
     signature = Signature(
-        features=_features(learner, model, missing),
+        features=_features(learner, model, missing, version),
         outputs=outputs,
         link=Link(link),
         classes=classes,
         label_threshold=EVEN_ODDS.get(link, 0.0) if classes else 0.0,
         source=f"XGBoost {booster['name']}, {objective}",
     )
-    forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs))
+    forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs, version))
     judge = oracle("xgboost", outputs, _asker(data, rounds, missing)) if _can_judge(version) else None
     return Trained(forest, judge, sums_in_float32=True)
 

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from watchybench.codegen.program import Program
+from watchybench.errors import ToolError
 from watchybench.link.conversation import Stream
 from watchybench.link.harness import Harness
 from watchybench.link.image import Image, Slot
@@ -70,6 +71,8 @@ def _sizes(elf: Path, program: Program, objects: set[str]) -> tuple[int, int]:
 
 class Native(Local):
     def harness_files(self) -> dict[str, str]:
+        if sys.platform == "win32":
+            raise ToolError("The board native needs Linux or macOS.")
         return firmware.files("linux")
 
     def link_flags(self) -> list[str]:

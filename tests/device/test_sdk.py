@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import pytest
+from platformio.project.config import ProjectConfig
+
+from device.programs import mirror
+from watchybench import boards, cache
+from watchybench.codegen.program import Footprint
+from watchybench.errors import FitError, ToolError
+from watchybench.targets.esp32 import project, sdk
+from watchybench.targets.esp32.flashing import Consent
+from watchybench.targets.esp32.ports import Port
+from watchybench.targets.esp32.target import Esp32
+
+HARDWARE = [board for board in boards.boards().values() if board.wiring]
+
+
+@pytest.fixture
+def watch():
+    return Esp32(boards.board("watchy-v2"), Port("unused"), Consent())
+
+
+def test_esp_idf_comes_first_if_it_is_set_up_and_of_a_checked_version(idf, monkeypatch):
+    assert sdk.find().name == "ESP-IDF 5.5.5"
+    with monkeypatch.context() as not_exported:
+        not_exported.delenv("IDF_PYTHON_ENV_PATH")
+        assert sdk.find().name == "PlatformIO"
+    (idf / "tools/cmake/version.cmake").write_text("set(IDF_VERSION_MAJOR 4)\nset(IDF_VERSION_MINOR 4)")
+    assert sdk.find().name == "PlatformIO"
+
+
+@pytest.mark.parametrize("board", HARDWARE, ids=lambda board: board.name)
+def test_platformio_accepts_the_project_and_agrees_with_sdkconfig(board, tmp_path):
+    files = project.files(board, [mirror()], "margins", "the table")
+    (tmp_path / "platformio.ini").write_text(files["platformio.ini"])
+    assert ProjectConfig.lint(str(tmp_path / "platformio.ini")) == {"errors": [], "warnings": []}
+    settings = dict(ProjectConfig(str(tmp_path / "platformio.ini")).items(env=project.NAME))
+    assert f"FLASHSIZE_{settings['board_upload.flash_size']}=y" in files["sdkconfig.defaults"]
+    assert files[settings["board_build.partitions"]] == "the table"
+
+
+def test_a_new_model_touches_only_its_own_files(watch):
+    def stamps():
+        return {path.relative_to(workspace): path.stat().st_mtime_ns for path in workspace.rglob("*.[ch]")}
+
+    before = set(cache.root().glob("projects/*/"))
+    watch.build([mirror("a")], "margins")
+    (workspace,) = {path for path in set(cache.root().glob("projects/*/")) - before if path.is_dir()}
+    (workspace / "sdkconfig").touch()
+    first = stamps()
+    watch.build([mirror("b")], "margins")
+    changed = {path for path, _ in stamps().items() ^ first.items()}
+    assert changed == set(map(Path, ["main/image.c", "components/models/a.c", "components/models/b.c"]))
+    assert (workspace / "sdkconfig").exists()
+    assert "[2/2] Linking" in (workspace / "build.log").read_text()
+    watch.build([mirror("wide", features=600)], "margins")
+    assert not (workspace / "sdkconfig").exists()
+
+
+def test_strategies_share_an_image_while_flash_and_sram_last(watch):
+    sizes = {"a": (2_000_000, 40_000), "b": (100, 0), "c": (100, 40_000), "d": (2_800_000, 0)}
+    images = watch.build([mirror(name, footprint=Footprint(*size)) for name, size in sizes.items()], "label")
+    assert [[slot.program.name for slot in image.slots] for image in images] == [["a", "b"], ["c"], ["d"]]
+    assert len({image.hash for image in images}) == 3
+
+
+def test_the_app_goes_where_the_chip_will_boot_it_if_it_fits(watch, tmp_path, monkeypatch):
+    table = tmp_path / "ota.csv"
+    table.write_text("otadata, data, ota, 0xd000, 8K\nb, app, ota_1, , 512K\na, app, ota_0, , 640K\n")
+    (image,) = watch.build([mirror()], "margins", table)
+    assert sorted(image.segments) == [0x1000, 0x8000, 0xD000, 0x90000]
+    assert image.segments[0xD000] == b"\xff" * 8192
+    monkeypatch.setenv("FAKE_IDF_PADDING", str(640 * 1024))
+    with pytest.raises(FitError, match="holds 640 KiB"):
+        watch.build([mirror()], "label", table)
+
+
+def test_a_failed_build_gives_one_line_and_keeps_its_log(watch, monkeypatch):
+    monkeypatch.setenv("FAKE_IDF_FAILURE", "Error: app partition is too small for binary watchybench.bin")
+    with pytest.raises(FitError, match=r"^The image is too large.*--strategy small.*The log is") as failure:
+        watch.build([mirror()], "margins")
+    assert "too small for binary" in Path(str(failure.value).split("The log is ")[1][:-1]).read_text()
+    monkeypatch.delenv("FAKE_IDF_FAILURE")
+    assert watch.build([mirror()], "margins")[0].slots[0].model_bytes > 0
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "remedy"),
+    [
+        ("m.c:(.text+0x3): dangerous relocation: l32r: literal target out of range", FitError, "--strategy"),
+        ("Error: The program size (9 bytes) is greater than maximum allowed (8 bytes)", FitError, "--flash"),
+        ("ld: region `iram0_0_seg' overflowed by 812 bytes", FitError, "--ram"),
+        ("Platform Manager: Installing platformio/espressif32\nHTTPClientError: ", ToolError, "internet"),
+        ("Error: Detected a whitespace character in project paths.", ToolError, "WATCHYBENCH_CACHE"),
+        ("fatal error: error writing to /tmp/cc.s: No space left on device", ToolError, "disk is full"),
+        ("[3/9] Building\nport.c:9:1: error: odd\nninja: build stopped", ToolError, "port.c:9:1: error: odd"),
+    ],
+)
+def test_the_usual_failures_have_a_remedy(log, kind, remedy):
+    error = sdk.failure("ESP-IDF", log)
+    assert isinstance(error, kind)
+    assert remedy in str(error)

@@ -1,0 +1,101 @@
+/* One row by its ranks. EACH_AXIS(take) calls take(rank, first entry, cells between ranks) for each feature. */
+#if defined(CELLS)
+/* The margins of every combination of ranks are stored. */
+#define WHOLE_ROW
+#define TAKE(rank, first, stride) cell += (rank) * (stride);
+
+void ENTRY(margins)(const float *x, float *out)
+{
+    size_t cell = 0;
+    EACH_AXIS(TAKE)
+    memcpy(out, cells + cell * WIDTH_OUT, WIDTH_OUT * sizeof *out);
+}
+#else
+/* Each bit is a box of inputs. A rank's entry clears those that it lies outside of. */
+#define PARTS (CHUNKS * 64 / VECTOR)
+#define TAKE(rank, first, stride) keep_boxes(boxes, (const char *)entries + ((rank) + (first)) * 64 * CHUNKS);
+
+HELPER void keep_boxes(words *boxes, const char *entry)
+{
+    __asm__("" : "+r"(entry)); /* One address for all parts. */
+    UNROLLED for (int i = 0; i < PARTS; i++)
+        boxes[i] &= load_words(entry + i * VECTOR);
+}
+
+HELPER void find_boxes(const float *x, words *boxes)
+{
+    UNROLLED for (int i = 0; i < PARTS; i++)
+        boxes[i] = all_words(-1);
+    EACH_AXIS(TAKE)
+}
+
+#if defined(HEIGHT)
+/* The boxes are rules: each set bit of 16 lanes, from the top, adds its change to the lane's sum.
+ * Lanes that are PERIOD apart belong to one output. */
+#define WHOLE_ROW
+typedef uint32_t four_sums __attribute__((vector_size(16)));
+typedef int32_t four_words __attribute__((vector_size(16)));
+typedef float four_floats __attribute__((vector_size(16)));
+#define SUMS (HEIGHT > 16 && VECTOR == 64 ? 4 : VECTOR > 16 ? 2 : 1)
+
+HELPER unsigned_words sum_lanes(const words *boxes, int lane)
+{
+    unsigned_words sums[SUMS] = {(unsigned_words)load_words(lane_base + lane)};
+    UNROLLED for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        const unsigned_words bits = (unsigned_words)boxes[(16 * chunk + lane) / LANES];
+        UNROLLED for (int bit = 0; bit < 32; bit++)
+            if (32 * chunk + bit < HEIGHT)
+                sums[bit % SUMS] = add_where_negative(sums[bit % SUMS], (words)(bits << bit), changes + 16 * (32 * chunk + bit) + lane);
+    }
+    UNROLLED for (int half = SUMS / 2; half; half /= 2)
+        UNROLLED for (int i = 0; i < half; i++)
+            sums[i] += sums[i + half];
+    return sums[0];
+}
+
+void ENTRY(margins)(const float *x, float *out)
+{
+    words boxes[PARTS];
+    four_sums sums[4];
+    find_boxes(x, boxes);
+    UNROLLED for (int lane = 0; lane < 16; lane += LANES) {
+        const unsigned_words own = sum_lanes(boxes, lane);
+        memcpy(sums + lane / 4, &own, VECTOR);
+    }
+    if (PERIOD <= 8)
+        sums[0] += sums[2], sums[1] += sums[3];
+    if (PERIOD <= 4)
+        sums[0] += sums[1];
+    if (PERIOD <= 2)
+        sums[0] += (four_sums){sums[0][2], sums[0][3], sums[0][0], sums[0][1]};
+    if (PERIOD == 1)
+        sums[0] += (four_sums){sums[0][1], sums[0][0], sums[0][3], sums[0][2]};
+    UNROLLED for (int first = 0; first < WIDTH_OUT; first += 4) {
+        four_floats margins;
+        memcpy(&margins, lane_units + first, sizeof margins);
+        margins *= __builtin_convertvector((four_words)sums[first / 4], four_floats);
+        UNROLLED for (int i = 0; i < 4; i++)
+            if (first + i < WIDTH_OUT)
+                out[first + i] = margins[i];
+    }
+}
+#else
+/* The boxes are leaves. ADD_LEAVES finds each tree's by LEAF(its first byte, a word that covers its bits). */
+#define LEAF(first, size) lowest_bit((const char *)boxes + first, size)
+
+HELPER size_t lowest_bit(const char *from, size_t size)
+{
+    uint64_t word = 0;
+    memcpy(&word, from, size);
+    return (size_t)(unsigned)__builtin_ctzll(word);
+}
+
+HELPER void add_row(const float *x, sum_t *sums)
+{
+    words boxes[PARTS];
+    find_boxes(x, boxes);
+    __asm__("" : "+m"(boxes)); /* Words come quicker from memory than out of a vector. */
+    ADD_LEAVES
+}
+#endif
+#endif

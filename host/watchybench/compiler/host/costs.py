@@ -1,0 +1,76 @@
+"""What the kernels cost, in cycles for each row.
+
+The C is written before its CPU is known, so these lie between what AVX2 and AVX-512 take.
+"""
+
+from watchybench.compiler.host.columns import Columns
+from watchybench.compiler.host.masks import CHUNK, Cells, Masks, Rules
+from watchybench.compiler.host.plan import Scans
+
+_WALK_STEP, _WALK_TREE, _WALK_KEY = 2.2, 5, 2
+_LEAF = 1.2
+"""Fetching and adding one value, for one row."""
+_BATCH_TEST, _BATCH_LEAF, _BATCH_SET = 0.025, 0.1, 1.5
+_CHAIN, _CHAIN_LINK = 6, 2
+"""A step of a scan waits for a comparison, and then for each of its tests."""
+
+
+def walking(depth: float) -> float:
+    """One tree, whose average row goes so deep."""
+    return _WALK_TREE + _WALK_STEP * depth
+
+
+def keys(slots: int) -> float:
+    return _WALK_KEY * slots
+
+
+def scanning(tests: int, width: int) -> float:
+    """One tree, in a batch."""
+    return tests * _BATCH_TEST + width * (_BATCH_LEAF + tests * _BATCH_TEST / 4)
+
+
+def batch_ranking(columns: Columns) -> float:
+    levels = sum(len(tests).bit_length() + 3 for tests in columns.numeric)
+    return 0.12 * levels + _BATCH_SET * len(columns.sets)
+
+
+def row_ranking(columns: Columns) -> float:
+    return sum(10 + 1.2 * height for height in columns.piece_heights) + 3 * len(columns.sets)
+
+
+def table_bytes(masks: Masks, outputs: int) -> int:
+    if isinstance(masks, Cells):
+        return 4 * outputs * masks.count
+    return CHUNK * masks.chunks * sum(axis.ranks for axis in masks.axes)
+
+
+def _masks(masks: Masks, outputs: int, width: int) -> float:
+    ranking = sum(1.5 if axis.ranks <= 17 else 3 for axis in masks.axes)
+    if isinstance(masks, Cells):
+        return ranking + outputs / 4
+    # Entries come from further off as the table outgrows each cache.
+    chunk = 0.7 + table_bytes(masks, outputs) / 400_000
+    ending = (
+        1.1 * masks.height if isinstance(masks, Rules) else _LEAF * width * len(masks.trees) + 2 * outputs
+    )
+    return ranking + chunk * masks.chunks * len(masks.axes) + ending
+
+
+def row(form: Scans | Masks, outputs: int, width: int) -> float:
+    return _row_scan(form, width) + 2 * outputs if isinstance(form, Scans) else _masks(form, outputs, width)
+
+
+def _row_scan(scans: Scans, width: int) -> float:
+    work = 2.5 + 0.2 * scans.columns.pieces
+    wait = 0 if scans.oblivious else _CHAIN / scans.step + _CHAIN_LINK
+    heights = [max(len(tree.tests) for tree in group) for group in scans.groups]
+    # The first few steps overlap the ranking, and the rows around them.
+    tests = sum(work * height + max(0, wait - work) * max(0, height - 4) / 2 for height in heights)
+    return row_ranking(scans.columns) + tests + _LEAF * width * len(scans.trees)
+
+
+def least_batch(scans: Scans, width: int) -> float:
+    """A whole batch of a vector or two, which waits for each test in turn."""
+    wait = 2 * _CHAIN_LINK if scans.oblivious else _CHAIN + _CHAIN_LINK
+    trees = sum(wait * len(tree.tests) + width * (10 + len(tree.leaves) / 4) for tree in scans.trees)
+    return 300 + trees + 96 * batch_ranking(scans.columns)

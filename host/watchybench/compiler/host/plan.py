@@ -1,0 +1,43 @@
+"""A plan for a PC: which trees are scanned and which are walked, one row at a time and in batches."""
+
+from dataclasses import dataclass
+
+from watchybench.compiler.ensemble import Ensemble, Tree
+from watchybench.compiler.host.columns import Columns
+from watchybench.compiler.host.masks import Masks
+from watchybench.compiler.host.scan import Scan
+
+GROUP = 64
+"""The trees that one row scans at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """The scanned trees as one kernel takes them, by output."""
+
+    trees: list[Scan]
+    columns: Columns
+    step: int = 1
+
+    @property
+    def oblivious(self) -> bool:
+        return not self.trees[0].divides
+
+    @property
+    def groups(self) -> list[list[Scan]]:
+        return [self.trees[first : first + GROUP] for first in range(0, len(self.trees), GROUP)]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    ensemble: Ensemble
+    scanned: list[Tree]
+    walked: list[Tree]
+    row: Scans | Masks | None
+    """How one row takes the scanned trees. It walks them if this is None, or needs what the CPU lacks."""
+    batch: Scans | None
+    """Present if any tree is scanned."""
+    block: int
+    """The rows that a batch takes at a time. 0 if their sums would take too much stack."""
+    fewest_rows: int
+    """Fewer than these go singly."""

@@ -124,7 +124,7 @@ def _counts(forest: Forest, per_function: int) -> Doubles:
 
 def function_bytes(forest: Forest, strategy: str, isa: str, per_function: int) -> Doubles:
     """The size of each function of `per_function` trees, with its literals."""
-    return _counts(forest, per_function) @ np.array(_BYTES[strategy, isa])
+    return np.asarray(_counts(forest, per_function) @ np.array(_BYTES[strategy, isa]))
 
 
 def speed(forest: Forest, strategy: str, isa: str, rows: Rows) -> Speed:

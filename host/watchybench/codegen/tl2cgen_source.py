@@ -30,7 +30,7 @@ def treelite_model(forest: Forest) -> Any:
     if any(codes and codes[-1] > _MAX_CODE for codes in forest.category_sets.values()):
         raise InputError(f"TL2cgen cannot take category codes above {_MAX_CODE:,}. Use --strategy fast.")
     outputs = forest.signature.outputs
-    builder = tl.ModelBuilder(
+    builder: Any = tl.ModelBuilder(
         threshold_type="float32",
         leaf_output_type="float32",
         metadata=tl.Metadata(

@@ -119,7 +119,7 @@ def assemble(
         raise _broken(f"tree {sizes.argmin()} has no nodes")
 
     def column(name: str, kind: type) -> np.ndarray:
-        parts = [np.asarray(getattr(tree, name), dtype=kind) for tree in trees]
+        parts: list[np.ndarray] = [np.asarray(getattr(tree, name), dtype=kind) for tree in trees]
         if [part.shape for part in parts] != [(size,) for size in sizes.tolist()]:
             raise _broken("a tree's arrays differ in length")
         return np.concatenate(parts)

@@ -58,7 +58,7 @@ def _from_object(model: Any, missing: float | None) -> Trained:
         return xgboost.from_object(model, missing)
     if "lightgbm" in libraries or "catboost" in libraries:
         _only_xgboost(missing)
-        return (lightgbm if "lightgbm" in libraries else catboost).from_object(model)
+        return lightgbm.from_object(model) if "lightgbm" in libraries else catboost.from_object(model)
     if "sklearn" in libraries:
         from watchybench.importers import sklearn
 

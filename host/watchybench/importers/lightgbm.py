@@ -77,7 +77,7 @@ class _Trees:
         tests = leaves - 1
 
         def numbers(key: str, count: int, kind: type = float) -> np.ndarray:
-            found = np.array(fields[key].split() if count else [], dtype=kind)
+            found: np.ndarray = np.array(fields[key].split() if count else [], dtype=kind)
             if len(found) != count:
                 raise ValueError(f"a tree's {key} has {len(found)} entries, not {count}")
             return found

@@ -65,7 +65,7 @@ def from_object(model: Any) -> Trained:
     signature = signature_of(model, outputs, boosting_link(model), getattr(model, "classes_", None))
     values_of = _known_values(model)
     features = list(signature.features)
-    codes_of = {}
+    codes_of: dict[int, Ints] = {}
     for column, values in values_of.items():
         # Small whole numbers from a plain array serve as their own codes, as they did for the user.
         own = features[column].name is None and _are_codes(values)

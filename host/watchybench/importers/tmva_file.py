@@ -2,15 +2,18 @@
 
 from array import array
 from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from watchybench.errors import InputError
-from watchybench.importers.assembly import MAX_DEPTH, MAX_NODES, within
+from watchybench.importers.assembly import MAX_DEPTH
 from watchybench.importers.shared import refuse_unknown
 
 NODE_FIELDS = ("IVar", "Cut", "cType", "res", "purity", "nType")
-_KNOWN = " ".join(NODE_FIELDS) + " pos depth NCoef rms nS nB nEv nSUnW nBUnW nEvUnW sepIndex sepGain seq CC"
+_KNOWN = {*NODE_FIELDS, *["pos", "depth", "NCoef", "rms", "nS", "nB", "nEv", "nSUnW", "nBUnW", "nEvUnW", "sepIndex", "sepGain", "seq", "CC"]}
+_numbers = itemgetter(*NODE_FIELDS)
 
 
 @dataclass
@@ -23,48 +26,49 @@ class StoredTree:
 
 
 class _Handler:
-    def __init__(self) -> None:
+    def __init__(self, parser: Any) -> None:
+        self.parser = parser
         self.builder = TreeBuilder()
         self.trees: list[StoredTree] = []
         self.path: list[int] = []
-        self.shapes: set[tuple[str, ...]] = set()
-        self.elements = 0
+        self.listen(self.start, self.builder.end, self.builder.data)
+
+    def listen(self, start: object, end: object, text: object) -> None:
+        self.parser.StartElementHandler, self.parser.EndElementHandler = start, end
+        self.parser.CharacterDataHandler = text
 
     def start(self, tag: str, fields: dict[str, str]) -> None:
-        self.elements += 1
-        if self.elements > MAX_NODES:
-            within(self.elements, MAX_NODES, "nodes")
-        if tag != "Node" or not self.trees:
+        if tag != "BinaryTree":
             self.builder.start(tag, fields)
-            if tag == "BinaryTree":
-                self.trees.append(StoredTree(float(fields["boostWeight"])))
             return
+        self.trees.append(StoredTree(float(fields["boostWeight"])))
+        self.listen(self.start_node, self.end_node, None)
+
+    def start_node(self, tag: str, fields: dict[str, str]) -> None:
         if fields.get("NCoef", "0") != "0":
             raise InputError("The TMVA model has oblique (Fisher) cuts. Train it without UseFisherCuts.")
-        if (shape := tuple(fields)) not in self.shapes:
-            refuse_unknown("TMVA", shape, _KNOWN)
-            self.shapes.add(shape)
+        if not _KNOWN.issuperset(fields):
+            refuse_unknown("TMVA", fields, " ".join(_KNOWN))
         if "purity" not in fields:
             fields["purity"] = str(float(fields["nS"]) / (float(fields["nS"]) + float(fields["nB"])))
-        tree = self.trees[-1]
-        if self.path:
-            {"l": tree.left, "r": tree.right}[fields["pos"]][self.path[-1]] = len(tree.left)
-        if len(self.path) > MAX_DEPTH:
-            raise InputError(f"Tree {len(self.trees) - 1} is deeper than the limit of {MAX_DEPTH:,} levels.")
-        self.path.append(len(tree.left))
+        tree, path = self.trees[-1], self.path
+        node = len(tree.left)
+        if path:
+            (tree.left if fields["pos"] == "l" else tree.right)[path[-1]] = node
+            if len(path) > MAX_DEPTH:
+                raise InputError(
+                    f"Tree {len(self.trees) - 1} is deeper than the limit of {MAX_DEPTH:,} levels."
+                )
+        path.append(node)
         tree.left.append(-1)
         tree.right.append(-1)
-        tree.numbers.extend([float(fields[name]) for name in NODE_FIELDS])
+        tree.numbers.extend(map(float, _numbers(fields)))
 
-    def end(self, tag: str) -> None:
-        if tag == "Node" and self.trees:
+    def end_node(self, tag: str) -> None:
+        if self.path:
             self.path.pop()
         else:
-            self.builder.end(tag)
-
-    def text(self, text: str) -> None:
-        if not self.path:
-            self.builder.data(text)
+            self.listen(self.start, self.builder.end, self.builder.data)
 
 
 def _refuse_doctype(*_: object) -> None:
@@ -72,11 +76,11 @@ def _refuse_doctype(*_: object) -> None:
 
 
 def read(data: bytes) -> tuple[Element, list[StoredTree]]:
-    handler = _Handler()
+    if data.count(b"<MethodSetup", 0, 4096) > data.count(b"</MethodSetup>", -4096):
+        raise ValueError("it ends early")
     parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = handler.start, handler.end
-    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = handler.text, _refuse_doctype
+    parser.StartDoctypeDeclHandler = _refuse_doctype
+    handler = _Handler(parser)
     try:
         parser.Parse(data, True)
     except expat.ExpatError as error:

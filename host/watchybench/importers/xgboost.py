@@ -100,7 +100,7 @@ def _features(
     learner: dict[str, Any], model: dict[str, Any], missing: float | None, version: list[int]
 ) -> tuple[Feature, ...]:
     count = within(int(learner["learner_model_param"]["num_feature"]), MAX_FEATURES, "features")
-    names = [str(name) for name in learner.get("feature_names", ())] or [None] * count
+    names: list[str | None] = [str(name) for name in learner.get("feature_names", ())] or [None] * count
     categories = [_categories(stored, version) for stored in model.get("cats", {}).get("enc", ())] or [
         None
     ] * count

@@ -16,7 +16,7 @@ from watchybench.codegen.strategies import generate
 from watchybench.compiler.request import Request
 from watchybench.model.narrowing import cuts
 
-OWN = ["fast", "small"]
+OWN = ["fast", "small", "naive", "multiway", "tensor"]
 
 
 def check(trained, request, profile, rows):

@@ -19,6 +19,7 @@ COMMANDS: tuple[str, ...] = (
     "fit",
     "export",
     "predict",
+    "inspect",
     "models",
     "boards",
     "restore",

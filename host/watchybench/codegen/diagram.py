@@ -1,14 +1,14 @@
 """A diagram as the body of a C function.
 
-    const int32_t x2 = BITS(2);               values that stay in registers
-    if (x2 < 0x40400000) { sum += 77; goto s5; }      a short side, within a branch's reach
-    if (BITS(0) >= 0x40b00000) goto s9;       otherwise the busier side falls through
+    const int32_t v2 = BITS(2);                     a value that stays in a register
+    if (v2 < 0x40400000) { sum += 77; goto s5; }    a short side, which a branch can hop over
+    if (BITS(0) >= 0x40b00000) { ... }              otherwise the busier side, so that the rarer one jumps
 
 A float's bits are compared as a signed integer against a positive threshold, and as an unsigned one, the
 other way round, against the rest.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from watchybench.codegen.packed import unit_of
@@ -20,6 +20,9 @@ from watchybench.compiler.layout import Function, Watch
 from watchybench.compiler.readings import Reading
 
 _INDENT = "    "
+_NESTING = " "
+_DEEPEST = 60
+"""C99 promises 127 nested blocks, and an `if` with braces counts as two."""
 _REPAIRS = {Reading.NAN_LOWEST: "nan_lowest", Reading.NAN_HIGHEST: "nan_highest"}
 
 
@@ -33,9 +36,8 @@ class Surroundings:
     """Where each keyed slot lies in `keys`."""
     walked: bool
     """Whether `walked` holds the packed trees' sums."""
-    ending: Callable[[int], tuple[str, str]]
-    """For a diagram's result: the value to end with, and the label of the code that takes it from
-    `result`."""
+    endings: Mapping[int, tuple[str, str]] | None
+    """For each result of a proof: the value to end with, and the label of the code that takes it."""
 
 
 class Body:
@@ -49,6 +51,7 @@ class Body:
         self.watch_sides = sorted(
             {side for _, side in (*function.watched_first, *function.watched_at.values())}
         )
+        self._stops: dict[str, str] = {}
         self._labels: dict[Step, str] = {}
         by_share = sorted(function.shares, key=function.shares.__getitem__)
         self._busiest: dict[Step, Exit] = {step.next[side]: (step, side) for step, side in by_share}
@@ -89,36 +92,44 @@ class Body:
     def _lane(self, lane: int) -> str:
         return f"sum[{lane}]" if self.lanes.width > 1 else "sum"
 
+    def _update(self, lane: int, operator: str, value: int) -> str:
+        pinned = self.lanes.width == 1 and self.sum_type == "int32_t"
+        return f"{self._lane(lane)} {operator} {value};" + " HERE(sum);" * pinned
+
     def _store(self, output: int, terms: list[str], value: int) -> str:
         ensemble = self.around.ensemble
         terms = terms + [f"walked[{output}]"] * self.around.walked
         if not terms:
             return f"out[{output}] = {c_float(value * ensemble.fixed.units[output])};"
         total = " + ".join(terms + [str(value)] * bool(value))
-        return f"out[{output}] = (float)({total}) * {unit_of(ensemble, output)};"
+        return f"out[{output}] = SCALED({total}, {unit_of(ensemble, output)});"
 
     def _end(self, value: str, label: str) -> str:
         self.endings.add(label)
-        return f"result = {value}; goto {label};"
+        return f"result = {value}; HERE(result); goto {label};"
+
+    def _stop(self, result: str) -> str:
+        return self._stops.setdefault(result, f"stop{len(self._stops)}")
 
     def _statements(self, step: Step) -> list[str]:
         lanes = list(enumerate(self.lanes.split(step.value)))
         match step.kind:
             case Kind.SET:
-                return [f"{self._lane(lane)} = {value};" for lane, value in lanes]
+                return [self._update(lane, "=", value) for lane, value in lanes]
             case Kind.ADD:
-                return [f"{self._lane(lane)} += {value};" for lane, value in lanes if value]
+                return [self._update(lane, "+=", value) for lane, value in lanes if value]
             case Kind.STORE:
                 return [self._store(step.index + lane, [], value) for lane, value in lanes]
             case Kind.STORE_SUM:
                 return [self._store(step.index + lane, [self._lane(lane)], value) for lane, value in lanes]
             case Kind.STOP_BELOW:
-                return [f"if (sum < {step.value} && may_stop) {{ {self._end('LOST', 'done')} }}"]
+                return [f"if (sum < {step.value} && may_stop) goto {self._stop('LOST')};"]
             case Kind.STOP_ABOVE:
-                won = self._end(f"WON + {step.index}", "done")
-                return [f"if ({self._lane(step.index)} > {step.value} && may_stop) {{ {won} }}"]
+                won = self._stop(f"WON + {step.index}")
+                return [f"if ({self._lane(step.index)} > {step.value} && may_stop) goto {won};"]
             case Kind.RESULT:
-                return [self._end(*self.around.ending(step.value))]
+                endings = self.around.endings
+                return [self._end(*endings[step.value]) if endings else "goto done;"]
             case Kind.END if self.lanes.width > 1:
                 return [*(f"carried[{lane}] = sum[{lane}];" for lane, _ in lanes), self._end("0", "done")]
             case Kind.END:
@@ -129,15 +140,15 @@ class Body:
     def _label(self, step: Step) -> str:
         return self._labels.setdefault(step, f"s{len(self._labels)}")
 
-    def _follow(self, exit_: Exit, depth: int) -> None:
-        """Writes from an exit onward, until the code jumps away."""
-        lines, function, pad = self.lines, self.function, _INDENT * depth
+    def _follow(self, exit_: Exit, depth: int, *, short: bool = False) -> None:
+        """Writes from an exit onward, until the code jumps away. A `short` side takes in no join."""
+        lines, function, pad = self.lines, self.function, _INDENT + _NESTING * depth
         while True:
             if watch := function.watched_at.get(exit_):
                 lines.append(pad + self._watch(watch))
             step = exit_[0].next[exit_[1]]
             if step.kind is Kind.JOIN:
-                if self._busiest[step] != exit_ or depth > 1:
+                if self._busiest[step] != exit_ or short or depth > _DEEPEST // 2:
                     lines.append(f"{pad}goto {self._label(step)};")
                     if self._busiest[step] == exit_:
                         self._waiting.append((self._label(step), (step, 0)))
@@ -149,26 +160,29 @@ class Body:
                 if not step.next:
                     return
                 exit_ = step, 0
-            elif (side := function.short_side.get(step)) is not None:
-                lines.append(f"{pad}if ({self._goes(step.index, side)}) {{")
-                self._follow((step, side), depth + 1)
-                lines.append(pad + "}")
-                exit_ = step, 1 - side
             else:
-                rare = int(function.shares[step, 1] < function.shares[step, 0])
-                lines.append(f"{pad}if ({self._goes(step.index, rare)}) goto {self._label(step)};")
-                self._waiting.append((self._label(step), (step, rare)))
-                exit_ = step, 1 - rare
+                busier = int(function.shares[step, 1] > function.shares[step, 0])
+                side = function.short_side.get(step, busier)
+                if depth < _DEEPEST:
+                    lines.append(f"{pad}if ({self._goes(step.index, side)}) {{")
+                    self._follow((step, side), depth + 1, short=short or step in function.short_side)
+                    lines.append(pad + "}")
+                else:
+                    lines.append(f"{pad}if ({self._goes(step.index, side)}) goto {self._label(step)};")
+                    self._waiting.append((self._label(step), (step, side)))
+                exit_ = step, 1 - side
 
     def _write(self) -> None:
         function = self.function
         self.lines += (f"{_INDENT}const int32_t v{slot} = {self._read(slot)};" for slot in function.pinned)
         self.lines += (_INDENT + self._watch(watch) for watch in function.watched_first)
-        self._follow((function.diagram.steps[0], 0), 1)
+        self._follow((function.diagram.steps[0], 0), 0)
         while self._waiting:
             label, exit_ = self._waiting.pop()
             self.lines.append(f"{label}:")
-            self._follow(exit_, 1)
+            self._follow(exit_, 0)
+        for result, label in self._stops.items():
+            self.lines += f"{label}:", _INDENT + self._end(result, "done")
 
     def __str__(self) -> str:
         return "\n".join(self.lines)

@@ -76,4 +76,6 @@ def assemble(signature: Signature, core: Core, request: Request, examples: Examp
         footprint=replace(core.footprint, model_bytes=core.footprint.model_bytes + derived),
         notes=core.notes,
         marks_missing=core.marks_missing,
+        speed=core.speed,
+        explanation=core.explanation,
     )

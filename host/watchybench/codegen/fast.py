@@ -1,7 +1,10 @@
 """The `fast` strategy: the planner's choice."""
 
+from dataclasses import replace
+
 from watchybench.codegen import packed, plan
-from watchybench.codegen.program import Core
+from watchybench.codegen.program import Core, Speed
+from watchybench.compiler.explain import explain
 from watchybench.compiler.planner import Planner
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
@@ -10,4 +13,9 @@ from watchybench.model.forest import Forest
 
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     choice = Planner(forest, request, profile, packed.size).choose()
-    return plan.core(choice.plan, request.name, request.ram)
+    estimate = choice.plan.estimate
+    return replace(
+        plan.core(choice.plan, request.name, request.ram),
+        speed=Speed(estimate.instructions, estimate.worst, estimate.misses),
+        explanation=explain(choice),
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from watchybench.codegen.tables import Tables
 from watchybench.codegen.text import render
 from watchybench.compiler.grid import Grid, Slot
+from watchybench.model.arrays import Ints
 
 _NO_BAND = (1, 0)
 _LOOP_BYTES = 60
@@ -43,7 +44,16 @@ def code_functions(slots: Sequence[Slot], tables: Tables) -> str:
     return render("codes.c.j2", roundings=roundings, sparse=sparse)
 
 
-def fill_keys(slots: Sequence[Slot], tables: Tables) -> str:
+def shortened(thresholds: Ints) -> Ints | None:
+    """The thresholds against `short` keys, if all end in 16 zero bits, as small whole numbers do.
+
+    A negative number's key is one below its negated magnitude, so one is added to it first.
+    """
+    rounded = thresholds + (thresholds < 0)
+    return None if (rounded & 0xFFFF).any() else rounded >> 16
+
+
+def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> str:
     """Defines `fill_keys(x, keys)` for slots in a grid's order, none raw. Write `tables` out before it."""
     numeric = [slot for slot in slots if slot.kind != "code"]
     coded = list(enumerate(slots))[len(numeric) :]
@@ -61,6 +71,7 @@ def fill_keys(slots: Sequence[Slot], tables: Tables) -> str:
         right=sum(slot.kind == "right" for slot in numeric),
         in_order=in_order,
         banded=banded,
+        short=short,
         statements=[key_statement(slot, f"keys[{index}]") for index, slot in coded],
     )
 

@@ -1,9 +1,11 @@
 """The packed form as C: its tables in their narrowest layout, and the interpreter that reads them."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from watchybench.codegen import keys
 from watchybench.codegen.program import Core, Footprint
+from watchybench.codegen.records import add_records, leaf_form
 from watchybench.codegen.tables import Tables, narrowest
 from watchybench.codegen.text import c_float, render
 from watchybench.compiler.ensemble import Ensemble
@@ -11,7 +13,6 @@ from watchybench.compiler.packed import Packed
 
 _WALK_BYTES = 200
 _ENTRY_BYTES = 24
-_THREE_BYTES = 1 << 23
 
 
 def unit_of(ensemble: Ensemble, output: int) -> str:
@@ -20,40 +21,10 @@ def unit_of(ensemble: Ensemble, output: int) -> str:
     return repr(unit) if ensemble.fixed.sum_type == "double" else c_float(unit)
 
 
-def _value_bytes(values: Sequence[int]) -> int:
-    width = narrowest(values)[1]
-    return 3 if width == 4 and min(values) >= -_THREE_BYTES and max(values) < _THREE_BYTES else width
-
-
-def _add_records(packed: Packed, tables: Tables) -> dict[str, object]:
-    """One table if a test and a link fit in as few bytes together, else two."""
-    link_bits = max(packed.links, default=0).bit_length()
-    joined = [test << link_bits | link for test, link in zip(packed.tests, packed.links, strict=True)]
-    if narrowest(joined)[1] > min(4, narrowest(packed.tests)[1] + narrowest(packed.links)[1]):
-        tables.add("record_test", packed.tests)
-        tables.add("record_link", packed.links)
-        return {"record_type": None}
-    return {"record_type": tables.add("records", joined), "link_bits": link_bits}
-
-
-def _add_leaves(packed: Packed, tables: Tables) -> dict[str, object]:
-    """Equal leaves are stored once if that is smaller. A value of three bytes lies in two tables."""
-    lanes = packed.ensemble.lanes
-    place = {leaf: index for index, leaf in enumerate(dict.fromkeys(packed.leaves))}
-    values = [value for leaf in place for value in lanes.split(leaf)] if lanes.width > 1 else list(place)
-    width = _value_bytes(values)
-    index_bytes = narrowest([len(place) - 1])[1] * len(packed.leaves)
-    shared = index_bytes + width * len(values) + 16 < width * lanes.width * len(packed.leaves)
-    if shared:
-        tables.add("leaf_value", [place[leaf] for leaf in packed.leaves])
-    else:
-        values = [value for leaf in packed.leaves for value in lanes.split(leaf)]
-    if width == 3:
-        tables.add("value_high", [value >> 16 for value in values], ("int8_t", 1))
-        tables.add("value_low", [value & 0xFFFF for value in values], ("uint16_t", 2))
-    else:
-        tables.add("values", values)
-    return {"shared_leaves": shared, "split_values": width == 3}
+def _ended(by_tree: Sequence[int], packed: Packed) -> list[int]:
+    """The values, with a zero after each output's."""
+    values = iter(by_tree)
+    return [value for trees in packed.output_trees for value in (*islice(values, trees), 0)]
 
 
 def walker(packed: Packed, tables: Tables, *, floats: bool) -> str:
@@ -64,17 +35,26 @@ def walker(packed: Packed, tables: Tables, *, floats: bool) -> str:
     """
     ensemble, grid = packed.ensemble, packed.ensemble.grid
     place = tables.place_code("walk_trees", _WALK_BYTES + 60 * bool(grid.sets))
-    fill_keys = keys.fill_keys(grid.slots, tables)
-    tables.add("base", ensemble.base)
-    tables.add("output_trees", packed.output_trees)
-    tables.add("tree_records", packed.tree_records)
+    # Keys that nothing else reads may drop the low bits in which no threshold differs.
+    short = keys.shortened(grid.thresholds) if floats else None
+    fill_keys = keys.fill_keys(grid.slots, tables, short=short is not None)
+    leaves = leaf_form(packed)
+    tables.add("base", leaves.base)
+    size_type = tables.add("tree_records", _ended(packed.tree_records, packed))
     tables.add("test_slot", grid.slot_of)
-    tables.add("test_key", grid.thresholds.tolist() + keys.set_offsets(grid, tables), ("int32_t", 4))
+    test_keys = (grid.thresholds if short is None else short).tolist() + keys.set_offsets(grid, tables)
+    tables.add("test_key", test_keys, ("int32_t", 4) if narrowest(test_keys)[1] > 2 else None)
     units = [unit_of(ensemble, output) for output in range(ensemble.signature.outputs)]
+    records = add_records(packed, leaves, tables)
+    if leaves.palette is not None:
+        tables.add("first_leaf", _ended(leaves.first_places, packed))
+        tables.add("palette", leaves.palette)
+    tables.bytes += 4 * len(units) * (len(set(units)) > 1)
     return fill_keys + render(
         "packed.c.j2",
-        **_add_records(packed, tables),
-        **_add_leaves(packed, tables),
+        records=records,
+        size_type=size_type,
+        palette=leaves.palette is not None,
         place=place,
         floats=floats,
         sum_type=ensemble.fixed.sum_type,

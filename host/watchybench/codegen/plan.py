@@ -11,7 +11,7 @@ from watchybench.codegen.text import render
 from watchybench.compiler.plan import CALL_BYTES, ENTRY_BYTES, Part, Plan
 from watchybench.compiler.readings import Reading
 
-GCC_OPTIONS = ["no-reorder-blocks"]
+_RETRY_BYTES = 64
 _FILE_BYTES = 16 * 1024
 """Functions share a file up to this size. Files are compiled side by side."""
 
@@ -23,7 +23,6 @@ class _PartText:
     about: str
     body: Body
     hot: bool
-    inline: bool
     first_sums: list[str]
 
 
@@ -70,11 +69,9 @@ class _Writer:
     def _arguments(self, sum_: str, may_stop: str) -> str:
         return ", ".join({"sum": sum_, "may_stop": may_stop}.get(name, name) for name in self.parameters)
 
-    def _around(self, endings: dict[int, tuple[str, str]]) -> Surroundings:
+    def _around(self, endings: dict[int, tuple[str, str]] | None = None) -> Surroundings:
         plan = self.plan
-        return Surroundings(
-            plan.ensemble, plan.readings, self.key_place, bool(plan.packed), endings.__getitem__
-        )
+        return Surroundings(plan.ensemble, plan.readings, self.key_place, bool(plan.packed), endings)
 
     def _part(self, number: int, part: Part) -> _PartText:
         job = part.job
@@ -84,9 +81,8 @@ class _Writer:
             id=f"part{number}",
             name=f"{self.name}_part{number}",
             about=f"{len(job.trees)} trees of {outputs}, merged.",
-            body=Body(part.function, self._around({0: ("0", "done")})),
+            body=Body(part.function, self._around()),
             hot=part.hot,
-            inline=len(self.plan.parts) == 1 and not self.plan.chained and not self.plan.packed,
             first_sums=[f"carried[{lane}]" for lane in range(self.lanes)] if job.handed else ["0"],
         )
 
@@ -140,16 +136,20 @@ class _Writer:
     def core(self) -> Core:
         plan, name, ensemble = self.plan, self.name, self.ensemble
         parts = [self._part(number, part) for number, part in enumerate(plan.parts)]
+        watches = bool(plan.fallback) or Reading.WATCH_LOW in plan.readings
+        self.tables.bytes += _RETRY_BYTES * watches
         shared = {
             "name": name,
             "lanes": self.lanes,
             "parameters": ", ".join(self.parameters.values()),
             "unused": " ".join(f"(void){each};" for each in (*self.parameters, *["sum"] * (self.lanes > 1))),
-            "fallback": bool(plan.fallback),
+            "fallback": watches,
         }
-        if parts and parts[0].inline:
-            margins_place = "HOT_CODE(margins) " * parts[0].hot
-            self.hot_code += ENTRY_BYTES * parts[0].hot
+        # A lone part that stores the margins is the entry point itself.
+        whole = parts.pop() if len(parts) == 1 and not plan.chained and not plan.packed else None
+        if whole:
+            margins_place = "HOT_CODE(margins) " * whole.hot
+            self.hot_code += ENTRY_BYTES * whole.hot
             self.tables.bytes += ENTRY_BYTES
         else:
             margins_place = self.tables.place_code("margins", ENTRY_BYTES + CALL_BYTES * len(parts))
@@ -167,13 +167,15 @@ class _Writer:
                 **shared,
                 parts=parts,
                 sum_type=ensemble.fixed.sum_type,
-                gcc_options=GCC_OPTIONS,
             ),
             f"{name}_plan.c": render(
                 "fast.c.j2",
                 **shared,
                 **values,
                 parts=parts,
+                whole=whole,
+                clears_signs=watches and not plan.fallback,
+                features=len(ensemble.signature.features),
                 tables=self.tables,
                 keys=self.keys,
                 walked=bool(plan.packed),
@@ -188,15 +190,14 @@ class _Writer:
         sizes = [part.function.bytes for part in plan.parts]
         by_file: dict[int, list[_PartText]] = {}
         for part, before in zip(parts, accumulate(sizes, initial=0), strict=False):
-            if not part.inline:
-                by_file.setdefault(before // _FILE_BYTES, []).append(part)
+            by_file.setdefault(before // _FILE_BYTES, []).append(part)
         for number, some in enumerate(by_file.values()):
             files[f"{name}_parts{number}.c"] = render("parts.c.j2", **shared, parts=some)
         sizes += [plan.proof_function.bytes] if plan.proof_function else []
         total = sum(sizes) + self.tables.bytes
         if plan.fallback:
             files[f"{name}_packed.c"], fallback = packed.source(
-                plan.fallback, name, f"{name}_margins_packed", 0
+                plan.fallback, name, f"{name}_margins_with_nan", 0
             )
             total += fallback.model_bytes
         footprint = Footprint(total, self.hot_code + self.tables.ram_bytes, max(sizes, default=0))

@@ -19,6 +19,18 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class Speed:
+    """The cost model's figures for the requested entry point, on the board's instruction set."""
+
+    instructions: float
+    """For an average profile row."""
+    worst: int
+    """A bound on the instructions for any row."""
+    misses: float | None = None
+    """In the flash caches, for an average row. None where there is no estimate."""
+
+
+@dataclass(frozen=True)
 class Core:
     """What a strategy generates: C that defines `<name>_margins`, and any entry point it does better.
 
@@ -35,6 +47,9 @@ class Core:
     marks_missing: bool = False
     """Whether the code natively takes a missing value as the all-ones NaN, as TL2cgen's does. Built with
     `-DWATCHYBENCH_MARKED_ROWS` it then skips converting each row, and the harness sends such rows."""
+    speed: Speed | None = None
+    explanation: tuple[str, ...] = ()
+    """Sentences for `inspect`: what the plan is, and why."""
 
 
 @dataclass(frozen=True)
@@ -52,3 +67,5 @@ class Program:
     footprint: Footprint
     notes: tuple[str, ...] = ()
     marks_missing: bool = False
+    speed: Speed | None = None
+    explanation: tuple[str, ...] = ()

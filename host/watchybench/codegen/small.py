@@ -1,15 +1,25 @@
 """The `small` strategy: the packed form, with the coarsest exact leaves."""
 
+from dataclasses import replace
+
 from watchybench.codegen import packed
-from watchybench.codegen.program import Core
-from watchybench.compiler.ensemble import lower
-from watchybench.compiler.fixed_point import quantise
-from watchybench.compiler.packed import merge_for_bytes, pack
+from watchybench.codegen.program import Core, Speed
+from watchybench.compiler.costs import costs_of
+from watchybench.compiler.packed import fewest_bytes, pack, packed_instructions
+from watchybench.compiler.profile import Profile, typical_rows
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
+_ESTIMATE_ROWS = 128
+
 
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
-    ensemble = merge_for_bytes(lower(forest, quantise(forest, coarse=True)))
-    return packed.core(pack(ensemble), request.name, request.ram)
+    ensemble = fewest_bytes(forest)
+    form = pack(ensemble)
+    sample = Profile.of(ensemble.grid, typical_rows(forest, profile, _ESTIMATE_ROWS))
+    return replace(
+        packed.core(form, request.name, request.ram),
+        speed=Speed(*packed_instructions(form, sample, costs_of(request.board))),
+        explanation=(f"{len(ensemble.trees):,} trees of {len(form.tests):,} tests, in packed form.",),
+    )

@@ -24,10 +24,24 @@ STRATEGIES = {
     "bdt": "The paper's if-else trees, through Treelite and TL2cgen",
     "mdd": "The paper's decision diagrams, spelled as binary tests, through TL2cgen",
     "baseline": "bdt with float sums: what every ratio is quoted against",
+    "naive": "The paper's array of nodes",
+    "multiway": "Decision diagrams with real many-way nodes",
+    "tensor": "An ensemble of lookup tables (DecisionTensors)",
 }
 """Each but those of TL2cgen is a module here, with a function `core(forest, request, profile)`."""
 _THROUGH_TL2CGEN = ("bdt", "mdd", "baseline")
 _SELF_TEST_ROWS = 4
+
+
+class OverBudgetError(FitError):
+    """Even the smallest program of a strategy passes `--flash`."""
+
+    def __init__(self, program: Program, flash: int) -> None:
+        needed = format_size(program.footprint.model_bytes)
+        super().__init__(
+            f"--strategy {program.strategy} needs {needed}; --flash allows {format_size(flash)}."
+        )
+        self.program = program
 
 
 @cache
@@ -42,7 +56,7 @@ def _core(model: Model, request: Request, profile: Rows | None) -> Core:
     if request.strategy in _THROUGH_TL2CGEN:
         from watchybench.codegen import tl2cgen
 
-        return tl2cgen.core(model, request)
+        return tl2cgen.core(model, request, profile)
     core: Core = import_module(f"{__package__}.{request.strategy}").core(model, request, profile)
     return core
 
@@ -81,8 +95,5 @@ def build(
     key = disk.digest(_compiler_digest(), model.digest, repr(request), *arrays)
     program: Program = pickle.loads((disk.entry("programs", key, fill) / "program").read_bytes())
     if request.flash is not None and program.footprint.model_bytes > request.flash:
-        raise FitError(
-            f"--strategy {request.strategy} needs {format_size(program.footprint.model_bytes)}; "
-            f"--flash allows {format_size(request.flash)}."
-        )
+        raise OverBudgetError(program, request.flash)
     return program

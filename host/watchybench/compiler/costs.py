@@ -19,13 +19,14 @@ class Costs:
     repair: float
     """The instructions that move a NaN to the right end."""
     watch: Cost
+    gather: Cost
     gathers_from: float
     """From so many watches a row, it is cheaper to gather them than to branch on each."""
     jump: Cost
     far: Cost
     """On top of a test whose branch cannot reach."""
     branch_reach: int
-    literal_bytes: int
+    literal_bytes: float
     """For each distinct wide constant of a function."""
     steps: Mapping[Kind, Cost]
     function: Cost
@@ -48,32 +49,33 @@ class Costs:
 
 
 _XTENSA = Costs(
-    test=(2, 6),
+    test=(2, 6.7),
     set_test=(4, 12),
     load_bytes=2.4,
     repair=3,
-    watch=(1, 3),
-    gathers_from=3,
+    watch=(1.8, 11),
+    gather=(1, 3),
+    gathers_from=2.5,
     jump=(0.9, 3),
     far=(1, 3),
     branch_reach=120,
-    literal_bytes=4,
+    literal_bytes=3.3,
     steps={
         Kind.JOIN: (0, 0),
         Kind.SET: (1, 3),
-        Kind.ADD: (2, 5),
-        Kind.STORE: (2, 5),
-        Kind.STORE_SUM: (3, 10),
-        Kind.STOP_BELOW: (2.3, 9),
-        Kind.STOP_ABOVE: (2.3, 9),
-        Kind.RESULT: (2, 5),
+        Kind.ADD: (2, 5.8),
+        Kind.STORE: (2, 4.3),
+        Kind.STORE_SUM: (6, 20),
+        Kind.STOP_BELOW: (2.5, 18),
+        Kind.STOP_ABOVE: (2.5, 18),
+        Kind.RESULT: (2, 6),
         Kind.END: (1, 3),
     },
-    function=(6, 24),
+    function=(9, 24),
     registers=10,
     saved=5,
-    packed_test=14,
-    packed_tree=16,
+    packed_test=13,
+    packed_tree=14,
     packed_lane=9,
     packed_key=9,
     finish=4,
@@ -81,11 +83,12 @@ _XTENSA = Costs(
     worst_output=40,
 )
 _RISCV = Costs(
-    test=(2.8, 10),
+    test=(2.8, 9.2),
     set_test=(4, 14),
-    load_bytes=3,
+    load_bytes=2.2,
     repair=3,
-    watch=(1.3, 6),
+    watch=(1.8, 11),
+    gather=(1.8, 11),
     gathers_from=math.inf,
     jump=(0.9, 3.5),
     far=(1, 4),
@@ -93,10 +96,10 @@ _RISCV = Costs(
     literal_bytes=0,
     steps={
         Kind.JOIN: (0, 0),
-        Kind.SET: (2, 8),
-        Kind.ADD: (3, 10),
-        Kind.STORE: (3, 10),
-        Kind.STORE_SUM: (70, 24),
+        Kind.SET: (2, 6.5),
+        Kind.ADD: (3, 13),
+        Kind.STORE: (3, 8),
+        Kind.STORE_SUM: (36, 30),
         Kind.STOP_BELOW: (3, 12),
         Kind.STOP_ABOVE: (3, 12),
         Kind.RESULT: (2, 5),

@@ -1,7 +1,8 @@
 """Leaves as integers, so that sums are exact, cheap and the same in any order.
 
-Each leaf is rounded once, to a power-of-two unit. The worst rounding of each tree is added up, and a unit is
-taken only if that total is within the tolerance. Sums widen to 64 bits, and then to double, when they must.
+Each leaf is rounded once, to a whole number of units. The worst rounding of each tree is added up, and a unit
+is taken only if that total is within the tolerance. Sums widen to 64 bits, and then to double, when they
+must.
 """
 
 from dataclasses import dataclass
@@ -45,40 +46,70 @@ def _power_above(values: Doubles) -> Doubles:
     return np.asarray(2.0 ** np.ceil(np.log2(np.maximum(values, 1e-200))))
 
 
-def quantise(forest: Forest, *, coarse: bool = False) -> FixedPoint:
-    """The finest units that keep leaves in three bytes, or if `coarse`, the coarsest that are exact
-    enough."""
+def _allowed(forest: Forest) -> Doubles:
+    """The rounding that each output may have. One that is always zero has none to allow for."""
     spread = _by_output(forest, np.abs(forest.value))
-    reach = spread + np.abs(forest.base)
     allowed = _ALLOWED * np.maximum(forest.scale, np.abs(forest.base) - spread)
-    allowed[reach == 0] = np.inf
+    return np.where(allowed > 0, allowed, np.inf)
+
+
+def _reach(forest: Forest) -> Doubles:
+    reach = _by_output(forest, np.abs(forest.value)) + np.abs(forest.base)
+    return np.where(reach > 0, reach, reach.max() or 1)
+
+
+def _safe_units(forest: Forest, allowed: Doubles) -> Doubles:
+    """Units that are exact enough even if every leaf, and the base, rounds by half of one."""
+    terms = _by_output(forest, (forest.value != 0).astype(np.float64)) + 1
+    return np.asarray(2 * np.minimum(allowed, _reach(forest)) / terms)
+
+
+def _rounded(forest: Forest, sum_type: SumType, units: Doubles, allowed: Doubles) -> FixedPoint | None:
+    """None if these units are too coarse, or too fine for the type."""
+    unit_of_node = units[forest.tree_output[forest.tree_of_node, None] + np.arange(forest.width)]
+    fixed = FixedPoint(sum_type, units, np.rint(forest.base / units), np.rint(forest.value / unit_of_node))
+    error = _by_output(forest, np.abs(fixed.leaves * unit_of_node - forest.value))
+    exact = np.all(error + np.abs(fixed.base * units - forest.base) <= allowed)
+    held = sum_type == "double" or (
+        np.all(_reach(forest) / units <= _REACH[sum_type])
+        and _FLOAT32_UNITS[0] <= units.min() <= units.max() <= _FLOAT32_UNITS[1]
+    )
+    return fixed if exact and held else None
+
+
+def quantise(forest: Forest, *, coarse: bool = False) -> FixedPoint:
+    """The finest powers of two that keep leaves in three bytes, or failing that, that the sums can hold.
+
+    A classifier's margins share one unit, so that they can be compared as integers.
+    """
+    allowed, reach = _allowed(forest), _reach(forest)
     if forest.signature.classes:
-        # The margins are compared with each other, or with a threshold, so they share a unit.
-        reach = np.full_like(reach, max(reach.max(), abs(forest.signature.label_threshold)))
-        allowed = np.full_like(allowed, allowed.min())
-    reach[reach == 0] = 1
-    output_of = forest.tree_output[forest.tree_of_node, None] + np.arange(forest.width)
-
-    def rounded(sum_type: SumType, units: Doubles) -> FixedPoint:
-        leaves = np.rint(forest.value / units[output_of])
-        return FixedPoint(sum_type, units, np.rint(forest.base / units), leaves)
-
-    def exact_enough(fixed: FixedPoint) -> bool:
-        error = _by_output(forest, np.abs(fixed.leaves * fixed.units[output_of] - forest.value))
-        return bool(np.all(error + np.abs(fixed.base * fixed.units - forest.base) <= allowed))
-
-    safe = _power_above(np.minimum(allowed, reach) / (_by_output(forest, np.ones_like(forest.value)) + 1))
-    if forest.signature.classes:
-        safe[:] = safe.min()
+        reach[:] = max(reach.max(), abs(forest.signature.label_threshold))
+    leaf_unit = _power_above(np.abs(forest.value).max(initial=0) / np.array(_THREE_BYTES))
     for sum_type, limit in _REACH.items():
         finest = _power_above(reach / limit)
-        if coarse:
-            choices = [np.maximum(finest, safe * factor) for factor in (4, 2, 1)]
-        else:
-            leaf_unit = _power_above(np.abs(forest.value).max(initial=0) / np.array(_THREE_BYTES))
-            choices = [np.maximum(finest, leaf_unit), finest]
-        for units in choices:
-            usable = _FLOAT32_UNITS[0] <= units.min() and units.max() <= _FLOAT32_UNITS[1]
-            if usable and exact_enough(fixed := rounded(sum_type, units)):
+        for units in np.maximum(finest, leaf_unit), finest:
+            if fixed := _rounded(forest, sum_type, units, allowed):
                 return fixed
-    return rounded("double", safe)
+    units = _power_above(_safe_units(forest, allowed) / 4)
+    if forest.signature.classes:
+        units[:] = units.min()
+    fixed = _rounded(forest, "double", units, np.full_like(units, np.inf))
+    assert fixed is not None
+    return fixed
+
+
+def quantise_for_bytes(forest: Forest) -> FixedPoint:
+    """The coarsest units that are exact enough, for code that compares margins only once they are floats."""
+    allowed = _allowed(forest) * (1 if forest.signature.classes else 2)
+    safe = _safe_units(forest, allowed)
+    weights = np.abs(forest.value[forest.value != 0])
+    if forest.width > 1 or np.all(weights == weights[:1]) or safe.max() < 1.5 * safe.min():
+        # Equal votes must give equal margins, and units that are nearly alike are not worth a table.
+        safe[:] = safe.min()
+    for factor in 1.5, 1.3, 1.15, 0.999:
+        with np.errstate(over="ignore"):
+            units = (factor * safe).astype(np.float32).astype(np.float64)
+        if units.all() and (fixed := _rounded(forest, "int32_t", units, allowed)):
+            return fixed
+    return quantise(forest)

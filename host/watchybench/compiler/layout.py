@@ -102,14 +102,13 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
     pinned = [slot for n, (gain, slot) in enumerate(gains[:room]) if gain > 2 * (n >= room - costs.saved)]
 
     watched_at = _watches(steps, slot_of, readings)
+    gathers = sum(shares[exit_] for exit_ in watched_at) / entered > costs.gathers_from
+    watch_cost = costs.gather if gathers else costs.watch
     lazily: dict[Watch, float] = defaultdict(float)
     for exit_, watch in watched_at.items():
-        lazily[watch] += costs.watch[0] * shares[exit_] / entered + costs.watch[1] * _INSTRUCTIONS_A_BYTE
-    first = sorted(
-        watch for watch, cost in lazily.items() if cost > costs.watch[0] + (watch[0] not in pinned)
-    )
+        lazily[watch] += watch_cost[0] * shares[exit_] / entered + watch_cost[1] * _INSTRUCTIONS_A_BYTE
+    first = sorted(watch for watch, cost in lazily.items() if cost > watch_cost[0] + (watch[0] not in pinned))
     watched_at = {exit_: watch for exit_, watch in watched_at.items() if watch not in first}
-    gathers = len(first) + sum(shares[exit_] for exit_ in watched_at) / entered > costs.gathers_from
 
     # From the last step up: the bytes and the instructions of each, and of all that only it leads to.
     span: dict[Step, float] = {}
@@ -132,7 +131,7 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
         sides = []
         for side, following in enumerate(step.next):
             jumps, watches = following.kind is Kind.JOIN, (step, side) in watched_at
-            extra = [jumps * costs.jump[n] + watches * costs.watch[n] for n in (0, 1)]
+            extra = [jumps * costs.jump[n] + watches * watch_cost[n] for n in (0, 1)]
             expected += shares[step, side] * extra[0]
             size += extra[1]
             sides.append(extra[1] + (0 if jumps else span[following]))
@@ -147,7 +146,7 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
         span[step] = own + sum(sides)
         worst[step] = time + costs.worst_extra + max((worst[following] for following in step.next), default=0)
 
-    top = sum(read_cost[slot] for slot in pinned) + sum(costs.watch[0] + (s not in pinned) for s, _ in first)
+    top = sum(read_cost[slot] for slot in pinned) + sum(watch_cost[0] + (s not in pinned) for s, _ in first)
     top += costs.function[0] + 2 * max(0, len(pinned) - room + costs.saved)
     return Function(
         diagram=diagram,

@@ -12,10 +12,12 @@ from typing import Protocol
 
 from watchybench.compiler.diagram import Builder, Diagram, Kind
 from watchybench.compiler.ensemble import Ensemble, Node, Tree
+from watchybench.compiler.outlook import Outlook
 from watchybench.compiler.paths import Path, group
 from watchybench.compiler.profile import Profile
 
-_LOOK_AHEAD = 12
+_LEAPS_FROM = 3
+"""A path must be so many times `busy` to hold on to what a leap has learnt."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Shape:
 
     busy: float
     """The share of rows from which a path is kept apart. The size is roughly in inverse proportion."""
-    quiet: float = 0.3
+    quiet: float = 0.15
     """The share of rows on quiet paths at which all paths are regrouped."""
-    price: float = 16.0
+    price: float = 10.0
     """The tests that a group must save to stay apart, in multiples of `busy`."""
 
 
@@ -35,7 +37,7 @@ class Job:
     """The work of one function. It stores the margins of every output that it passes the end of."""
 
     trees: Sequence[Tree]
-    """Sorted by output, and at least one."""
+    """At least one. Those of an output lie together."""
     stores: bool
     """Whether its last tree ends an output. If not, it returns the sum so far."""
     handed: bool = False
@@ -88,7 +90,20 @@ class Merger:
         high = list(map(max, *(path.high for path in paths)))
         return Path(low, high, rows, count, first.owed, first.has_sum, (join, 0))
 
-    def _graft(self, root: Node) -> None:
+    def _ask(self, path: Path, test: int) -> tuple[Path, Path]:
+        """Adds a test, and gives the paths that leave it on the left and on the right."""
+        step = self.builder.add([path.exit], Kind.TEST, path.count / self.profile.count, test)
+        rows = path.rows & self.profile.left(test)
+        count = rows.bit_count()
+        step.left_share = count / self.profile.count
+        high, low = path.high.copy(), path.low.copy()
+        high[self.axis_of[test]], low[self.axis_of[test]] = test, test + 1
+        return (
+            Path(path.low, high, rows, count, path.owed, path.has_sum, (step, 0)),
+            Path(low, path.high, path.rows ^ rows, path.count - count, path.owed, path.has_sum, (step, 1)),
+        )
+
+    def _graft(self, root: Node, outlook: Outlook) -> None:
         waiting = [(root, self.paths)]
         self.paths = []
         while waiting:
@@ -102,44 +117,40 @@ class Merger:
             axis = self.axis_of[test]
             left: list[Path] = []
             right: list[Path] = []
-            asking: list[Path] = []
             quiet: list[Path] = []
-            for path in paths:
+            while paths:
+                path = paths.pop()
                 if path.high[axis] <= test:
                     left.append(path)
                 elif path.low[axis] > test:
                     right.append(path)
+                elif path.count < self.busy:
+                    quiet.append(path)
+                elif path.count < _LEAPS_FROM * self.busy:
+                    paths += self._ask(path, test)
                 else:
-                    (asking if path.count >= self.busy else quiet).append(path)
+                    paths += self._ask(path, outlook.leap(test, path.low[axis], path.high[axis], path.rows))
             if quiet:
-                asking.append(self._join(quiet))
-            for path in asking:
-                step = self.builder.add([path.exit], Kind.TEST, path.count / self.profile.count, test)
-                rows = path.rows & self.profile.left(test)
-                count = rows.bit_count()
-                step.left_share = count / self.profile.count
-                high, low = path.high.copy(), path.low.copy()
-                high[axis], low[axis] = test, test + 1
-                left.append(Path(path.low, high, rows, count, path.owed, path.has_sum, (step, 0)))
-                path.low, path.exit = low, (step, 1)
-                path.rows, path.count = path.rows ^ rows, path.count - count
-                right.append(path)
+                for side, path in zip((left, right), self._ask(self._join(quiet), test), strict=True):
+                    side.append(path)
             waiting += ((child, some) for child, some in ((node[2], right), (node[1], left)) if some)
 
-    def _groups(self, coming: Sequence[Tree], *, eager: bool) -> list[list[Path]]:
+    def _groups(self, coming: Outlook, *, eager: bool) -> list[list[Path]]:
         total = sum(path.count for path in self.paths)
         quiet = sum(path.count for path in self.paths if path.count < self.busy)
-        if coming and not eager and quiet < self.shape.quiet * total:
+        if coming.trees and not eager and quiet < self.shape.quiet * total:
             return [[path] for path in self.paths]
-        return group(self.paths, coming, self.profile, self.shape.price * self.busy)
+        return group(self.paths, coming, self.shape.price * self.busy)
 
-    def _store(self, output: int, coming: Sequence[Tree]) -> None:
+    def _store(self, output: int, coming: Outlook) -> None:
         """Finishes an output. Busy paths that know it as a constant store that before they are joined."""
         joined = []
         for paths in self._groups(coming, eager=True):
-            constant = self.ensemble.lanes.width == 1 or len(paths) * self.busy < sum(p.count for p in paths)
-            if not constant or any(path.has_sum for path in paths):
-                paths = [self._join(paths)]
+            # A vector takes too many bytes to store on a quiet path.
+            fewest = 0 if self.ensemble.lanes.width == 1 else self.busy
+            summed = [path for path in paths if path.has_sum or path.count < fewest]
+            paths = [path for path in paths if not path.has_sum and path.count >= fewest]
+            paths += [self._join(summed, owed=0 if len(summed) > 8 else None)] if summed else []
             for path in paths:
                 self._append(path, Kind.STORE_SUM if path.has_sum else Kind.STORE, output, path.owed)
                 path.owed, path.has_sum = 0, False
@@ -162,15 +173,16 @@ class Merger:
 
         self.paths[0].has_sum = job.handed
         self.paths[0].owed = 0 if job.resumes else base(job.first_output)
+        coming = Outlook(trees, self.profile)
         for place, tree in enumerate(trees):
             if place and trees[place - 1].output != tree.output:
                 for path in self.paths:
                     path.owed = base(tree.output)
-            self._graft(tree.root)
-            coming = trees[place + 1 : place + 1 + _LOOK_AHEAD]
-            if coming[0].output != tree.output if coming else job.stores:
+            self._graft(tree.root, coming)
+            coming = Outlook(trees[place + 1 :], self.profile)
+            if coming.trees[0].output != tree.output if coming.trees else job.stores:
                 self._store(tree.output, coming)
-            elif coming:
+            elif coming.trees:
                 self.paths = [self._join(paths) for paths in self._groups(coming, eager=False)]
                 if stops:
                     self._stop(stops, tree)

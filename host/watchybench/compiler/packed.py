@@ -1,16 +1,19 @@
 """The packed form: trees as a few narrow arrays, for a tiny interpreter.
 
-Inner nodes lie in preorder, so a left child follows its parent. A record holds the number of a shared test,
-the step to the right child and whether that child is a test. Leaves lie apart, left to right: going right
-passes as many leaves as the step. Trees are merged where that saves bytes.
+There is a record for each test, in preorder, so a left child follows its parent. It holds the number of a
+shared test, the step to the right child, whether that child is a test, and one leaf: the one that a row
+reaches if it goes right here and then only left. So a walk ends in the leaf of the last record at which it
+went right, or in the tree's first leaf. Trees are merged where that saves bytes.
 """
 
 from dataclasses import dataclass
 from itertools import groupby
 
 from watchybench.compiler.costs import Costs
-from watchybench.compiler.ensemble import Ensemble, Node, Tree, depth, graft, nodes
+from watchybench.compiler.ensemble import Ensemble, Node, Tree, depth, graft, lower, nodes
+from watchybench.compiler.fixed_point import quantise_for_bytes
 from watchybench.compiler.profile import Profile
+from watchybench.model.forest import Forest
 
 _MERGE_TESTS = 96
 """Larger trees never share enough tests to shrink when merged."""
@@ -27,6 +30,9 @@ class Packed:
     links: list[int]
     """For each record: twice the step, plus one if the right child is a test. A step of 1 is a left leaf."""
     leaves: list[int]
+    """For each record."""
+    first_leaves: list[int]
+    """For each tree."""
     tree_records: list[int]
     output_trees: list[int]
     """How many trees start at each output. Trees of vectors all start at the first."""
@@ -63,24 +69,30 @@ def merge_for_bytes(ensemble: Ensemble) -> Ensemble:
     return ensemble.with_trees(merged)
 
 
+def fewest_bytes(forest: Forest) -> Ensemble:
+    return merge_for_bytes(lower(forest, quantise_for_bytes(forest)))
+
+
 def pack(ensemble: Ensemble) -> Packed:
-    packed = Packed(ensemble, [], [], [], [], [0] * (ensemble.signature.outputs // ensemble.lanes.width))
+    packed = Packed(ensemble, [], [], [], [], [], [0] * (ensemble.signature.outputs // ensemble.lanes.width))
     tests, links, leaves = packed.tests, packed.links, packed.leaves
 
-    def add(node: Node) -> None:
+    def add(node: Node) -> int:
+        """Returns the subtree's leftmost leaf."""
         if isinstance(node, int):
-            leaves.append(node)
-            return
+            return node
         record = len(tests)
         tests.append(node[0])
         links.append(0)
-        add(node[1])
+        leaves.append(0)
+        leftmost = add(node[1])
         links[record] = 2 * (len(tests) - record) + (not isinstance(node[2], int))
-        add(node[2])
+        leaves[record] = add(node[2])
+        return leftmost
 
     for tree in ensemble.trees:
         first = len(tests)
-        add(tree.root)
+        packed.first_leaves.append(add(tree.root))
         packed.tree_records.append(len(tests) - first)
         packed.output_trees[tree.output] += 1
     return packed

@@ -6,19 +6,15 @@ again.
 """
 
 import heapq
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from watchybench.compiler.diagram import Exit
-from watchybench.compiler.ensemble import Tree
-from watchybench.compiler.profile import Profile
+from watchybench.compiler.outlook import Outlook
 from watchybench.model.arrays import Bools, Doubles, Ints
 
 _FACTS = 96
-_FADE = 0.85
-"""How much less a test counts for each tree further ahead."""
 
 
 @dataclass(slots=True, eq=False)
@@ -33,17 +29,6 @@ class Path:
     has_sum: bool
     """Whether the sum holds anything yet."""
     exit: Exit
-
-
-def _visits(trees: Sequence[Tree], profile: Profile) -> list[tuple[int, int, float]]:
-    """The busiest coming nodes: the test, the rows that reach it and its weight."""
-    found = [
-        (count * _FADE**ahead, node[0], rows, _FADE**ahead)
-        for ahead, tree in enumerate(trees)
-        for node, rows, count in profile.visits(tree.root, profile.count // 24)
-        if not isinstance(node, int)
-    ]
-    return [visit[1:] for visit in heapq.nlargest(_FACTS, found, key=lambda visit: visit[0])]
 
 
 def _best_split(knows: Bools, saves: Doubles) -> tuple[float, Bools]:
@@ -61,18 +46,18 @@ def _best_split(knows: Bools, saves: Doubles) -> tuple[float, Bools]:
     return float(gains.max()), knows[:, gains.argmax()]
 
 
-def group(paths: list[Path], coming: Sequence[Tree], profile: Profile, price: float) -> list[list[Path]]:
+def group(paths: list[Path], outlook: Outlook, price: float) -> list[list[Path]]:
     """Splits the paths into groups, for as long as one more saves `price` tests over the profile's rows."""
-    visits = _visits(coming, profile)
-    if not visits or len(paths) < 2:
+    if len(paths) < 2 or not outlook.asked:
         return [paths]
-    tests = np.array([test for test, _, _ in visits])
-    axes = [profile.grid.axis_of[test] for test in tests]
+    tests = heapq.nlargest(_FACTS, outlook.asked, key=lambda test: outlook.asked[test][2])
+    visits = [outlook.asked[test] for test in tests]
+    axes = [outlook.profile.grid.axis_of[test] for test in tests]
     low, high = np.array([path.low for path in paths]), np.array([path.high for path in paths])
     knows = np.hstack([high[:, axes] <= tests, low[:, axes] > tests])
     saves = np.zeros(knows.shape)
     for path, fact in zip(*(each.tolist() for each in knows.nonzero()), strict=True):
-        _, rows, weight = visits[fact % len(visits)]
+        rows, weight, _ = visits[fact % len(visits)]
         saves[path, fact] = (paths[path].rows & rows).bit_count() * weight
 
     groups = []

@@ -46,7 +46,8 @@ class Plan:
     """The other trees, with the base. Every reading is then a key."""
     packed_ram: int
     fallback: Packed | None
-    """The whole forest, for the rows in which the code sees a NaN that it has not allowed for."""
+    """The whole forest, for the rows in which the code sees a NaN that it has not allowed for. Without it,
+    that can only be a negative NaN, and the code runs again on a copy of the row with its sign cleared."""
     proof: Proof | None
     proof_function: Function | None
     proof_hot: bool

@@ -3,6 +3,7 @@
 Speed is in estimated cycles: instructions, and flash-cache misses at the board's price.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -10,9 +11,10 @@ from watchybench import progress
 from watchybench.compiler.ensemble import Ensemble, Tree, count_tests, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.merge import Shape
-from watchybench.compiler.packed import Packed, pack
+from watchybench.compiler.order import by_likeness
+from watchybench.compiler.packed import Packed, fewest_bytes, merge_for_bytes, pack
 from watchybench.compiler.plan import Plan
-from watchybench.compiler.profile import Profile, typical_rows
+from watchybench.compiler.profile import PROFILE_ROWS, Profile, typical_rows
 from watchybench.compiler.readings import Reading, raw_features, readings_of
 from watchybench.compiler.recipes import PLAIN_BYTES_A_TEST, Recipe
 from watchybench.compiler.request import Request
@@ -20,7 +22,7 @@ from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
 _NEARLY = 1.03
-_SAFETY = 0.94
+_SAFETY = 0.93
 """Sizes are estimates, so plans fill this share of a budget."""
 _MOST_CODE = 640 * 1024
 """More than this takes minutes to compile, and misses the cache on most tests."""
@@ -31,6 +33,8 @@ _MOST_KEYS = 64
 _CACHE_SHARE = 0.75
 _HOST_BYTES = 32 * 1024
 _UNLIMITED = 1 << 40
+_FEW_MISSES = 20
+"""Below this, a little less code may bring the misses to none."""
 _SEARCH_STEPS = 5
 _BUSY_BYTES = 200
 """A first guess at `Shape.busy` is this over the bytes to fill."""
@@ -50,10 +54,12 @@ class Planner:
     ) -> None:
         self.forest, self.request, self.size_of = forest, request, size_of
         self.profiled = rows is not None
-        self.rows = typical_rows(forest, rows)[: max(256, _PROFILE_NODES // forest.nodes)]
+        self.rows = typical_rows(forest, rows, min(PROFILE_ROWS, max(256, _PROFILE_NODES // forest.nodes)))
         self.fixed = quantise(forest)
         self.keyed = lower(forest, self.fixed)
         self.tests = [count_tests(tree.root) for tree in self.keyed.trees]
+        self.codable = self.fixed.sum_type != "double" and bool(self.tests)
+        """Diagrams shift their sums by constants, which only integers take without loss."""
         cache = request.board.instruction_cache
         self.ram = int(_SAFETY * request.ram) if cache else _UNLIMITED
         self.cached = int(_CACHE_SHARE * cache.size) if cache else 0
@@ -65,18 +71,20 @@ class Planner:
     def _recipe(self, ensemble: Ensemble, coded: list[Tree], readings: tuple[Reading, ...] | None) -> Recipe:
         chosen = set(coded)
         rest = [tree for tree in ensemble.trees if tree not in chosen]
-        watched = readings and any(reading.watched for reading in readings)
+        either_way = readings and Reading.WATCH_BOTH in readings
+        profile = Profile.of(ensemble.grid, self.rows)
+        labels = self.request.output == "label" and self.codable
         room = min(self.flash, self.ram + self.cached, _MOST_CODE)
         return Recipe(
             board=self.request.board,
             ensemble=ensemble,
-            coded=coded,
-            profile=Profile.of(ensemble.grid, self.rows),
+            coded=by_likeness(coded, profile),
+            profile=profile,
             readings=readings or (Reading.KEY,) * len(ensemble.grid.slots),
-            packed=pack(ensemble.with_trees(rest)) if rest or not coded else None,
-            fallback=pack(self.keyed) if watched else None,
+            packed=pack(merge_for_bytes(ensemble.with_trees(rest))) if rest or not coded else None,
+            fallback=pack(self.keyed) if either_way else None,
             size_of=self.size_of,
-            labels=self.request.output == "label" and self.fixed.sum_type != "double",
+            labels=labels,
             proof_nodes=room // 48,
         )
 
@@ -99,19 +107,27 @@ class Planner:
         return self._recipe(self.keyed, [self.keyed.trees[place] for place in sorted(coded)], None)
 
     def _fill(self, recipe: Recipe, target: int, ram: int) -> Iterator[tuple[float, Plan]]:
-        """Plans that close in on `target` bytes from either side, each with its `busy`."""
+        """Plans that close in on `target` bytes from either side, each with its `busy`.
+
+        Bytes above the trees' plain size go roughly as a power of `busy`, which each pair of plans refines.
+        """
         finest = 2 / recipe.profile.count
         over, under = 0.0, 2.0
-        busy = min(1.0, max(finest, _BUSY_BYTES / max(target, 1)))
+        room = max(target / 8, target - PLAIN_BYTES_A_TEST * sum(self.tests) - recipe.fallback_bytes)
+        busy, power = min(1.0, max(finest, _BUSY_BYTES / room)), 1.5
+        before: tuple[float, float] | None = None
         for _ in range(_SEARCH_STEPS):
             plan = recipe.plan(Shape(busy), ram)
             yield busy, plan
-            filled = plan.estimate.bytes / max(target, 1)
+            filled = plan.estimate.bytes / target
             over, under = (busy, under) if filled > 1 else (over, busy)
-            if 0.92 < filled <= 1 or under <= finest or over >= 1:
+            if 0.93 < filled <= 1 or under <= finest or over >= 1:
                 return
-            busy = min(1.0, max(finest, busy * (filled / 0.96) ** 1.4))
-            busy = busy if over < busy < under else (over * under) ** 0.5
+            if before:
+                power = min(12, max(1, math.log(busy / before[0]) / (math.log(before[1] / filled) or 1e-9)))
+            before = busy, filled
+            busy = min(1.0, max(finest, busy * (filled / 0.965) ** power))
+            busy = busy if over < busy < under else math.sqrt(over * under)
         if under > 1:
             yield 1.0, recipe.plan(Shape(1.0), ram)
 
@@ -124,7 +140,7 @@ class Planner:
             target = self.ram + self.cached + recipe.fallback_bytes
         else:
             target = self.ram
-        target = min(target, self.flash, _MOST_CODE)
+        target = max(1, min(target, self.flash, _MOST_CODE))
         # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
         found = list(self._fill(recipe, target, _UNLIMITED if target <= self.ram else self.ram))
         fitting = [(busy, plan) for busy, plan in found if plan.estimate.bytes <= target]
@@ -139,13 +155,25 @@ class Planner:
                 break
         return plans
 
+    def _shades(self, packed_bytes: int) -> Iterator[Plan]:
+        """Part code and part packed: as much code as SRAM and the cache hold, and as much as flash does."""
+        spare = self.flash - packed_bytes
+        near = max(0, self.ram - packed_bytes) + self.cached
+        for code_bytes in sorted({min(spare, near), min(spare, _MOST_CODE)}):
+            for share in 1, 0.7, 0.3:
+                recipe = self._shaded(int(share * code_bytes))
+                if not recipe.packed or not (recipe.coded or recipe.labels):
+                    continue
+                yield (plan := recipe.plan(Shape(1 / 8), self.ram))
+                if plan.estimate.bytes <= self.flash and not 0 < plan.estimate.misses < _FEW_MISSES:
+                    break
+
     def choose(self) -> Choice:
-        with progress.step("Planning", 3) as advance:
+        with progress.step(f"Searching plans for {self.request.board.name}", 3) as advance:
             plans = []
-            codable = self.fixed.sum_type != "double" and self.tests
             plain = PLAIN_BYTES_A_TEST * sum(self.tests)
             if (
-                codable
+                self.codable
                 and plain <= min(_MOST_CODE, 4 * self.flash)
                 and max(self.tests) <= _LARGEST_CODED_TREE
             ):
@@ -153,17 +181,10 @@ class Planner:
             advance(1)
             fitting = [plan for plan in plans if plan.estimate.bytes <= self.flash]
             if not any(plan.estimate.misses < 0.01 for plan in fitting):
-                walked = self._shaded(0)
-                plans.append(walked.plan(Shape(1.0), self.ram))
+                smallest = replace(self._recipe(fewest_bytes(self.forest), [], None), labels=False)
+                plans.append(smallest.plan(Shape(1.0), self.ram))
                 advance(1)
-                spare = self.flash - plans[-1].estimate.bytes
-                near = max(0, self.ram - plans[-1].estimate.bytes) + self.cached
-                for code_bytes in sorted({min(spare, near), min(spare, _MOST_CODE)}) if codable else ():
-                    recipe = self._shaded(code_bytes)
-                    if recipe.coded and recipe.packed:
-                        plans.append(
-                            replace(recipe, proof_nodes=walked.proof_nodes).plan(Shape(1 / 8), self.ram)
-                        )
+                plans += self._shades(plans[-1].estimate.bytes) if self.codable else []
         fitting = [plan for plan in plans if plan.estimate.bytes <= self.flash]
         fastest = min(map(self.cycles, fitting), default=0)
         near_best = [plan for plan in fitting if self.cycles(plan) <= _NEARLY * fastest]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from watchybench.compiler.ensemble import Node
+from watchybench.compiler.ensemble import Node, Tree
 from watchybench.compiler.grid import Grid
 from watchybench.model import evaluate
 from watchybench.model.arrays import Bools, Doubles, Ints, Rows
@@ -15,7 +15,12 @@ PROFILE_ROWS = 8192
 _PROFILE_CELLS = 1 << 23
 _GUIDING_TREES = 24
 _GUIDING_DEPTH = 64
-_NEIGHBOURS = 8
+_NEIGHBOURS = 16
+_BLEND = 0.45
+"""The share of a made-up row's values that come from its neighbours."""
+_STRAY = 0.05
+"""The share that comes from any row at all."""
+_BUSY_ONE_IN = 32
 
 
 def _left_shares(forest: Forest) -> Doubles:
@@ -78,13 +83,13 @@ def synthetic_rows(forest: Forest, count: int) -> Rows:
     return rows.astype(np.float32)
 
 
-def typical_rows(forest: Forest, rows: Rows | None) -> Rows:
+def typical_rows(forest: Forest, rows: Rows | None, count: int = PROFILE_ROWS) -> Rows:
     """A fixed number of rows like the user's.
 
     A short table would leave most paths looking cold, so it is filled out with blends of rows that reach
     the same leaves in many trees.
     """
-    count = int(np.clip(_PROFILE_CELLS // max(1, len(forest.signature.features)), 256, PROFILE_ROWS))
+    count = min(count, max(256, _PROFILE_CELLS // max(1, len(forest.signature.features))))
     if rows is None or not len(rows):
         return synthetic_rows(forest, count)
     random = np.random.default_rng(0)
@@ -100,8 +105,10 @@ def typical_rows(forest: Forest, rows: Rows | None) -> Rows:
     near = np.argsort(-alike, kind="stable")[:, : _NEIGHBOURS + 1]
     own = random.integers(len(sample), size=(count - len(rows), 1))
     shape = (len(own), rows.shape[1])
-    donor = np.where(random.random(shape) < 0.4, near[own, random.integers(near.shape[1], size=shape)], own)
-    donor = np.where(random.random(shape) < 0.03, random.integers(len(sample), size=shape), donor)
+    donor = np.where(
+        random.random(shape) < _BLEND, near[own, random.integers(near.shape[1], size=shape)], own
+    )
+    donor = np.where(random.random(shape) < _STRAY, random.integers(len(sample), size=shape), donor)
     return np.concatenate([rows, np.take_along_axis(sample, donor, axis=0)])
 
 
@@ -117,6 +124,7 @@ class Profile:
     grid: Grid
     positions: Ints
     _left: dict[int, int] = field(default_factory=dict)
+    _busy: dict[Tree, list[tuple[int, int]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, grid: Grid, rows: Rows) -> "Profile":
@@ -146,6 +154,13 @@ class Profile:
                 if not isinstance(node, int):
                     left = rows & self.left(node[0])
                     waiting += (node[2], rows ^ left), (node[1], left)
+
+    def busy_tests(self, tree: Tree) -> list[tuple[int, int]]:
+        """The tests of a tree that a fair share of rows reaches, each with those rows."""
+        if tree not in self._busy:
+            visits = self.visits(tree.root, max(1, self.count // _BUSY_ONE_IN))
+            self._busy[tree] = [(node[0], rows) for node, rows, _ in visits if not isinstance(node, int)]
+        return self._busy[tree]
 
     def chosen(self, rows: int) -> Bools:
         """The inverse of `bits_of`."""

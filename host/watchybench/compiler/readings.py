@@ -27,10 +27,6 @@ class Reading(Enum):
     KEY = auto()
     """From an array of keys that is filled once a row."""
 
-    @property
-    def watched(self) -> bool:
-        return self in (Reading.WATCH_LOW, Reading.WATCH_BOTH)
-
 
 def raw_features(forest: Forest, rows: Rows) -> list[int]:
     """The features that send some missing values left, but that these rows seldom lack."""

@@ -195,6 +195,8 @@ class Recipe:
         worst += self.costs.worst_key * len(self.readings) + self.costs.worst_output * len(self.ensemble.base)
         if self.fallback:
             worst += packed_instructions(self.fallback, None, self.costs)[1]
+        elif Reading.WATCH_LOW in self.readings:
+            worst = 2 * worst + self.costs.worst_key * len(self.ensemble.signature.features)
         line = self.board.instruction_cache.line if self.board.instruction_cache else 1
         code = [each for function, hot in functions if not hot for each in misses.code_lines(function, line)]
         in_flash = 1 - packed_ram / max(1, self.packed_bytes)

@@ -99,6 +99,7 @@ def compare(dataset: str, depth: int | None) -> tuple[float, float, dict[str, in
 
 
 def main(*datasets: str) -> int:
+    np.seterr(all="warn", under="ignore")  # NumPy's defaults, which importing emlearn changes.
     print("set depth rows", *(f"{name:19}" for name in ("fast", "small", *FORMS)), sep=" | ")
     print(" " * 13, *[" instr   bytes diff"] * 5, sep=" | ")
     speeds, sizes, wrong, rows = zip(

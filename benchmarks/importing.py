@@ -67,14 +67,15 @@ def large_models(folder: Path) -> None:
         symmetric.save_model(str(folder / f"catboost.{suffix}"), format=suffix)
 
     def node(side: str, depth: int) -> str:
-        fields = f'pos="{side}" NCoef="0" IVar="0" Cut="{depth / 7:.16e}" cType="1" res="{1 / 7:.16e}" purity="0.5"'
+        fields = f'pos="{side}" NCoef="0" IVar="0" Cut="{depth / 7}" cType="1" res="{1 / 7}" purity="0.5"'
         if depth == 6:
             return f'<Node {fields} nType="1"/>\n'
         return f'<Node {fields} nType="0">\n{node("l", depth + 1)}{node("r", depth + 1)}</Node>\n'
 
     count = NODES // 127 + 1
     (folder / "tmva.xml").write_text(
-        '<MethodSetup Method="BDT::"><GeneralInfo><Info name="AnalysisType" value="Classification"/></GeneralInfo>'
+        '<MethodSetup Method="BDT::">'
+        '<GeneralInfo><Info name="AnalysisType" value="Classification"/></GeneralInfo>'
         f'<Variables><Variable Expression="x" Label="x"/></Variables><Weights NTrees="{count}">'
         + f'<BinaryTree boostWeight="1">{node("s", 0)}</BinaryTree>' * count
         + "</Weights></MethodSetup>"

@@ -27,6 +27,9 @@ def test_scores_and_labels_are_those_that_users_get(kind):
         assert labels.tolist() == model.predict(table).ravel().tolist()
     else:
         assert signature.classes is None
+    assert bool(signature.targets) == ("multilabel" in kind)
+    if signature.targets:
+        assert signature.target_labels(margins).tolist() == model.predict(table).tolist()
     assert [feature.name for feature in signature.features] == list(
         getattr(table, "columns", [None] * table.shape[1])
     )

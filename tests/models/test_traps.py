@@ -1,5 +1,6 @@
 """Small models on which other tools give wrong answers, with the right ones, through the Python API."""
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from sklearn import ensemble
 
 import watchybench
 from support.boosters import booster_of, chain_document, model_document, tree_document
+from support.kinds import KINDS
 from support.native import built
 from support.rows import edge_rows
 from support.trainers import saved
@@ -205,3 +207,27 @@ def test_a_tree_two_thousand_levels_deep():
     assert_exact(
         booster_of(chain_document(2000)), np.append(np.arange(-1, 2002), np.nan).astype(np.float32)[:, None]
     )
+
+
+def test_a_model_that_saw_one_class_always_gives_it():
+    for model in (ensemble.RandomForestClassifier(2), lightgbm.LGBMClassifier(n_estimators=2, verbose=-1)):
+        trained = importers.load(model.fit(column(0, 1), ["only"] * 40))
+        for code in built(trained.model, "fast", "small", output="label"):
+            assert code("label", column(0, 1)).tolist() == [0] * 40
+        assert trained.model.signature.classes[0] == "only"
+
+
+def test_catboosts_own_cut_between_two_classes():
+    model, table = KINDS["catboost-binary"]()
+    (model := model.copy()).set_probability_threshold(0.8)
+    assert watchybench.compile(model).predict(table).tolist() == model.predict(table).tolist()
+    assert (model.predict(table) != KINDS["catboost-binary"]()[0].predict(table)).any()
+
+
+def test_catboost_categories_are_matched_by_hash_and_named_by_a_pool(tmp_path):
+    model, table = KINDS["catboost-one-hot"]()
+    np.testing.assert_allclose(watchybench.compile(model).predict(table), model.predict(table), atol=1e-5)
+    model.save_model(str(tmp_path / "m.json"), format="json", pool=catboost.Pool(table, cat_features=[1, 3]))
+    _, colour, _, size, _ = importers.load(tmp_path / "m.json").model.signature.features
+    assert "green" in colour.categories
+    assert 20 in size.categories

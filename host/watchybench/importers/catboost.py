@@ -213,8 +213,15 @@ def from_document(document: Any, original: Any = None) -> Trained:
     classes, columns = _classes(about, outputs) if loss in _CLASSIFYING else (None, list(range(outputs)))
     odds = min(max(float(about.get("binclass_probability_threshold", 0.5)), 1e-300), 1 - 1e-16)
     features = _features(info)
+    targets = ((0, 1),) * outputs if loss in ("MultiLogloss", "MultiCrossEntropy") else ()
     signature = Signature(
-        features, outputs, Link(_LINKS[loss]), classes, math.log(odds / (1 - odds)), f"CatBoost, {loss}"
+        features,
+        outputs,
+        Link(_LINKS[loss]),
+        classes,
+        math.log(odds / (1 - odds)),
+        f"CatBoost, {loss}",
+        targets,
     )
     return Trained(
         assemble(signature, trees, bias),

@@ -18,7 +18,7 @@ from watchybench.errors import InputError
 from watchybench.importers import sklearn_histogram
 from watchybench.importers.assembly import MAX_NODES, Tree, above, assemble, within
 from watchybench.importers.shared import oracle
-from watchybench.importers.sklearn_signature import boosting_link, signature_of
+from watchybench.importers.sklearn_signature import boosting_link, plain_values, signature_of
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.forest import Forest
 from watchybench.model.links import Link
@@ -74,8 +74,10 @@ def _averaged(model: Any) -> Trained:
     classes = model.classes_ if classifier and len(widths) == 1 else None
     # With one class, the lone margin is always 1, and must not reach the threshold.
     signature = signature_of(
-        model, int(widths.sum()), Link(), classes, 2.0 * (classifier and widths.sum() == 1)
+        model, int(widths.sum()), Link(), classes, 2.0 * (classifier and widths.max() == 1)
     )
+    if classifier and classes is None:
+        signature = replace(signature, targets=tuple(map(plain_values, model.classes_)))
 
     def predict(rows: Rows) -> Any:
         found = model.predict_proba(rows) if classifier else model.predict(rows)

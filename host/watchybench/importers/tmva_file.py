@@ -12,7 +12,8 @@ from watchybench.importers.assembly import MAX_DEPTH
 from watchybench.importers.shared import refuse_unknown
 
 NODE_FIELDS = ("IVar", "Cut", "cType", "res", "purity", "nType")
-_KNOWN = {*NODE_FIELDS, *["pos", "depth", "NCoef", "rms", "nS", "nB", "nEv", "nSUnW", "nBUnW", "nEvUnW", "sepIndex", "sepGain", "seq", "CC"]}
+_IGNORED = "pos depth NCoef rms nS nB nEv nSUnW nBUnW nEvUnW sepIndex sepGain seq CC"
+_KNOWN = {*NODE_FIELDS, *_IGNORED.split()}
 _numbers = itemgetter(*NODE_FIELDS)
 
 

@@ -133,18 +133,12 @@ def _base(stored: str, link: str, outputs: int, version: list[int]) -> Doubles:
     return score.astype(np.float64)
 
 
-def _classes(
-    objective: str, outputs: int, attributes: dict[str, str], wrapper: Any
-) -> tuple[int, ...] | None:
-    """Several two-class targets have no one label, and an XGBRegressor predicts scores whatever its
-    objective."""
-    if objective.startswith("multi:"):
-        return tuple(range(outputs))
+def _is_classifier(objective: str, attributes: dict[str, str], wrapper: Any) -> bool:
+    """An XGBRegressor predicts scores, whatever its objective."""
     kind = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")
     if wrapper is not None:
         kind = "classifier" if hasattr(wrapper, "predict_proba") else "regressor"
-    classifier = kind == "classifier" if kind else objective.startswith("binary:")
-    return (0, 1) if classifier and outputs == 1 else None
+    return kind == "classifier" if kind else objective.startswith("binary:")
 
 
 def _can_judge(version: list[int]) -> bool:
@@ -209,14 +203,16 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
     weights = singles(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
     trees = [_tree(tree, int(model["tree_info"][i]), weights[i]) for i, tree in enumerate(stored)]
 
-    classes = _classes(objective, outputs, attributes, wrapper)
+    two_classes = link != "softmax" and _is_classifier(objective, attributes, wrapper)
+    one_label = link == "softmax" or (two_classes and outputs == 1)
     signature = Signature(
         features=_features(learner, model, missing, version),
         outputs=outputs,
         link=Link(link),
-        classes=classes,
-        label_threshold=EVEN_ODDS.get(link, 0.0) if classes else 0.0,
+        classes=tuple(range(max(2, outputs))) if one_label else None,
+        label_threshold=EVEN_ODDS.get(link, 0.0) if two_classes else 0.0,
         source=f"XGBoost {booster['name']}, {objective}",
+        targets=((0, 1),) * outputs if two_classes and outputs > 1 else (),
     )
     forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs, version))
     judge = oracle("xgboost", outputs, _asker(data, rounds, missing)) if _can_judge(version) else None

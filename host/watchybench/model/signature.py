@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from watchybench.model.arrays import Doubles, Ints
+from watchybench.model.arrays import Doubles, Ints, Rows
 from watchybench.model.links import Link
 
 Output = Literal["margins", "scores", "label"]
@@ -42,9 +42,21 @@ class Signature:
     """A lone margin above this gives the second class."""
     source: str = ""
     """The library and kind of model, for people to read."""
+    targets: tuple[tuple[Value, ...], ...] = ()
+    """Each target's classes, where there are several and so no one label. A target has an output for each
+    class, or one output if there are as many outputs as targets."""
 
     def labels(self, margins: Doubles) -> Ints:
         """Indexes into `classes`. A tie goes to the first class."""
         if self.outputs == 1:
             return (margins[:, 0] > self.label_threshold).astype(np.int32)
         return np.asarray(margins.argmax(axis=1), dtype=np.int32)
+
+    def target_labels(self, margins: Rows) -> np.ndarray:
+        """The classes themselves, rows by `targets`."""
+        if self.outputs == len(self.targets):
+            picks = list((margins > self.label_threshold).T.astype(int))
+        else:
+            ends = np.cumsum([len(classes) for classes in self.targets])
+            picks = [part.argmax(axis=1) for part in np.split(margins, ends[:-1], axis=1)]
+        return np.column_stack([np.take(*pair) for pair in zip(self.targets, picks, strict=True)])

@@ -31,9 +31,9 @@ class _Ranking:
 
     def lines(self, axis: Axis, first: int, stride: int) -> str:
         slot = self.grid.slots[axis.slot]
-        keyed = f"{{ int32_t key; {keys.key_statement(slot, 'key')} take(%s, {first}, {stride}) }}"
+        keyed = f"{{ int32_t key; {keys.key_statement(slot, 'key')} %s }}"
         if slot.kind == "code":
-            return keyed % "(size_t)key"
+            return keyed % f"take((size_t)key, {first}, {stride})"
         thresholds = self.grid.thresholds[list(axis.tests)]
         bits = np.where(thresholds < 0, thresholds ^ HIGHEST_KEY, thresholds)
         ordinary = ((bits & HIGHEST_KEY >= _LEAST_NORMAL) & (bits & HIGHEST_KEY <= _INFINITY)).all()
@@ -50,9 +50,10 @@ class _Ranking:
             limits = _padded(_padded(lasts, listed, pad, front), 16, 0, False) + [0] * 16 * spare + limits
             skipped += 16 * spare
         how = f"NAN_{slot.kind.upper()}, BITS({slot.feature})" if floats else "BY_KEY, key"
-        rank = f"rank_of({how}, limits + {len(self.limits)}, {size}) - {skipped}"
+        rank = f"rank_of({how}, limits + {len(self.limits)}, {size})"
         self.limits += _padded(limits, max(16, len(limits)), 0, False)
-        return f"take({rank}, {first}, {stride})" if floats else keyed % rank
+        line = f"take({rank}, {first - skipped}, {stride})"
+        return line if floats else keyed % line
 
 
 def _ranking(grid: Grid, axes: Sequence[Axis], cells: int, floats: bool) -> str:
@@ -60,7 +61,7 @@ def _ranking(grid: Grid, axes: Sequence[Axis], cells: int, floats: bool) -> str:
     for axis in axes:
         cells //= axis.ranks
         lines.append(ranking.lines(axis, first, cells))
-        first += axis.ranks
+        first += 0 if cells else axis.ranks
     table = f"static const ALIGNED int32_t limits[] = {c_array(ranking.limits)};\n" if ranking.limits else ""
     return table + macros(**{"EACH_AXIS(take)": long_macro(lines)})
 

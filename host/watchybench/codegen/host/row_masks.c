@@ -1,8 +1,9 @@
-/* One row by its ranks. EACH_AXIS(take) calls take(rank, first entry, cells between ranks) for each feature. */
+/* One row by its ranks. EACH_AXIS(take) calls take(rank, first, stride) for each feature.
+ * The rank's entry is `first + rank`; a cell's number is a sum of `stride * (first + rank)`. */
 #if defined(CELLS)
 /* The margins of every combination of ranks are stored. */
 #define WHOLE_ROW
-#define TAKE(rank, first, stride) cell += (rank) * (stride);
+#define TAKE(rank, first, stride) cell += ((rank) + (size_t)(first)) * (stride);
 
 void ENTRY(margins)(const float *x, float *out)
 {
@@ -13,13 +14,23 @@ void ENTRY(margins)(const float *x, float *out)
 #else
 /* Each bit is a box of inputs. A rank's entry clears those that it lies outside of. */
 #define PARTS (CHUNKS * 64 / VECTOR)
-#define TAKE(rank, first, stride) keep_boxes(boxes, (const char *)entries + ((rank) + (first)) * 64 * CHUNKS);
+#define ENTRY_BYTES (64 * CHUNKS)
+#define TAKE(rank, first, stride) keep_boxes(boxes, rank, (first) * ENTRY_BYTES);
 
-HELPER void keep_boxes(words *boxes, const char *entry)
+/* The empty statements keep GCC from computing every address first, and spilling them. */
+HELPER void keep_boxes(words *boxes, size_t rank, ptrdiff_t first)
 {
-    __asm__("" : "+r"(entry)); /* One address for all parts. */
-    UNROLLED for (int i = 0; i < PARTS; i++)
-        boxes[i] &= load_words(entry + i * VECTOR);
+    const char *entry = (const char *)entries;
+    size_t offset = rank * ENTRY_BYTES;
+    __asm__("" : "+r"(entry));
+    __asm__("" : "+r"(offset));
+    UNROLLED for (int i = 0; i < PARTS; i++) {
+        words kept = boxes[i] & load_words(entry + ((ptrdiff_t)offset + first + i * VECTOR));
+#if defined(__x86_64__)
+        __asm__("" : "+v"(kept));
+#endif
+        boxes[i] = kept;
+    }
 }
 
 HELPER void find_boxes(const float *x, words *boxes)

@@ -5,38 +5,58 @@
  * ended leave the list.
  */
 #define WALKS 256
+#define ABREAST 8
 
 typedef struct {
     uint32_t node, number;
 } walk;
 
-HELPER const node *stepped(const node *at, const int32_t *keys)
+/* Keys and limits are unsigned here, so that a step is a comparison and an addition with carry. */
+HELPER void put_keys(const float *x, uint32_t *keys)
 {
-    const int32_t key = keys[at->slot];
+    fill_keys(x, (int32_t *)keys);
+    for (int slot = 0; slot < SLOTS - CODE_SLOTS; slot++)
+        keys[slot] ^= 0x80000000u;
+    keys[SLOTS] = 0;
+}
+
+HELPER size_t stepped(size_t at, const uint32_t *keys)
+{
+    const uint32_t key = keys[nodes[at].slot], limit = nodes[at].limit;
 #if CODE_SLOTS
-    const uint32_t by_set = (uint32_t)at->slot - (SLOTS - CODE_SLOTS) < CODE_SLOTS;
-    const uint32_t bit = ((uint32_t)at->limit + (uint32_t)key) & (0u - by_set);
-    const uint32_t right = (by_set & ~(uint32_t)(set_bits[bit >> 3] >> (bit & 7))) | (~by_set & (key > at->limit));
-    return at + at->step + right;
+    const uint32_t by_set = (uint32_t)nodes[at].slot - (SLOTS - CODE_SLOTS) < CODE_SLOTS;
+    const uint32_t bit = (limit + key) & (0u - by_set);
+    return at + nodes[at].step + ((by_set & ~(uint32_t)(set_bits[bit >> 3] >> (bit & 7))) | (~by_set & (limit < key)));
 #else
-    return at + at->step + (key > at->limit);
+    return at + nodes[at].step + (limit < key);
 #endif
 }
 
-/* Each walk's keys start at its number times `stride`, and its leaf goes to ends[number]. */
-HELPER void finish_walks(walk *walks, size_t count, const int32_t *keys, size_t stride, int32_t *ends)
+/* Each walk's keys start at its number times `stride`, and its leaf goes to ends[number].
+ * The list has room for ABREAST more, which are copies of its first. */
+HELPER void finish_walks(walk *walks, size_t count, const uint32_t *keys, size_t stride, int32_t *ends)
 {
     while (count) {
         walk *kept = walks;
-        for (const walk *next = walks, *const end = walks + count; next != end; next++) {
-            const uint32_t number = next->number;
-            const node *at = nodes + next->node;
-            UNROLLED for (int i = 0; i < STEPS_AT_ONCE; i++)
-                at = stepped(at, keys + number * stride);
-            ends[number] = at->limit;
-            kept->node = (uint32_t)(at - nodes);
-            kept->number = number;
-            kept += at->step != 0;
+        for (int i = 0; i < ABREAST; i++)
+            walks[count + (size_t)i] = walks[0];
+        for (walk *next = walks; next < walks + count; next += ABREAST) {
+            size_t at[ABREAST];
+            const uint32_t *own[ABREAST];
+            UNROLLED for (int i = 0; i < ABREAST; i++)
+                at[i] = next[i].node, own[i] = keys + next[i].number * stride;
+            for (int step = 0; step < STEPS_AT_ONCE; step++) {
+                UNROLLED for (int i = 0; i < ABREAST; i++)
+                    at[i] = stepped(at[i], own[i]);
+            }
+            UNROLLED for (int i = 0; i < ABREAST; i++)
+                next[i].node = (uint32_t)at[i];
+        }
+        for (const walk *next = walks; next != walks + count; next++) {
+            const walk one = *next;
+            ends[one.number] = (int32_t)nodes[one.node].limit;
+            *kept = one;
+            kept += nodes[one.node].step != 0;
         }
         count = (size_t)(kept - walks);
     }
@@ -55,10 +75,10 @@ HELPER void add_leaf(int32_t end, sum_t *sums, size_t stride)
 
 void WALK_ROW(const float *x, sum_t *sums)
 {
-    int32_t keys[SLOTS + 1], ends[WALKS];
-    walk walks[WALKS];
-    fill_keys(x, keys);
-    keys[SLOTS] = INT32_MIN;
+    uint32_t keys[SLOTS + 1];
+    int32_t ends[WALKS];
+    walk walks[WALKS + ABREAST];
+    put_keys(x, keys);
     for (size_t first = 0; first < TREES; first += WALKS) {
         const uint32_t count = TREES - first < WALKS ? (uint32_t)(TREES - first) : WALKS;
         for (uint32_t i = 0; i < count; i++)
@@ -73,14 +93,13 @@ void WALK_ROW(const float *x, sum_t *sums)
 /* Adds the trees to sums[output * BLOCK + row]. */
 void WALK_BLOCK(const float *x, size_t rows, sum_t *sums)
 {
-    int32_t keys[ROWS_AT_ONCE * (SLOTS + 1)], ends[ROWS_AT_ONCE];
-    walk walks[ROWS_AT_ONCE];
+    uint32_t keys[ROWS_AT_ONCE * (SLOTS + 1)];
+    int32_t ends[ROWS_AT_ONCE];
+    walk walks[ROWS_AT_ONCE + ABREAST];
     for (size_t first = 0; first < rows; first += ROWS_AT_ONCE) {
         const uint32_t count = rows - first < ROWS_AT_ONCE ? (uint32_t)(rows - first) : ROWS_AT_ONCE;
-        for (size_t i = 0; i < count; i++) {
-            fill_keys(x + (first + i) * WIDTH_IN, keys + i * (SLOTS + 1));
-            keys[i * (SLOTS + 1) + SLOTS] = INT32_MIN;
-        }
+        for (size_t i = 0; i < count; i++)
+            put_keys(x + (first + i) * WIDTH_IN, keys + i * (SLOTS + 1));
         for (size_t tree = 0; tree < TREES; tree++) {
             for (uint32_t i = 0; i < count; i++)
                 walks[i].node = roots[tree], walks[i].number = i;

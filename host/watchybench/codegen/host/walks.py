@@ -7,6 +7,7 @@ from watchybench.codegen.host.source import Kernel
 from watchybench.codegen.tables import narrowest
 from watchybench.codegen.text import c_array
 from watchybench.compiler.ensemble import Ensemble, Tree, depth
+from watchybench.compiler.grid import LOWEST_KEY
 from watchybench.compiler.host.planner import NARROW_REACH, reach
 from watchybench.compiler.host.walk import walk
 
@@ -20,11 +21,11 @@ def kernel(ensemble: Ensemble, trees: Sequence[Tree]) -> Kernel:
     result, grid, lanes, laid = Kernel(), ensemble.grid, ensemble.lanes, walk(trees)
     tables, slots = result.tables, len(grid.slots)
     fill_keys = keys.fill_keys(grid.slots, tables)
-    limits = (grid.thresholds - 1).tolist() + keys.set_offsets(grid, tables)
+    limits = (grid.thresholds - 1 - LOWEST_KEY).tolist() + keys.set_offsets(grid, tables)
     leaves = list(
         dict.fromkeys(leaf for leaf, step in zip(laid.contents, laid.steps, strict=True) if not step)
     )
-    ends = dict(zip(leaves, leaves, strict=True))
+    ends = {leaf: leaf % 2**32 for leaf in leaves}
     if apart := lanes.width > 1 or reach(ensemble, leaves) > NARROW_REACH:
         ends = {leaf: place * lanes.width for place, leaf in enumerate(leaves)}
         tables.add("leaf_values", [value for leaf in leaves for value in lanes.split(leaf)])
@@ -39,7 +40,7 @@ def kernel(ensemble: Ensemble, trees: Sequence[Tree]) -> Kernel:
     index, index_bytes = narrowest([256, slots, max(laid.steps)])
     tables.bytes += len(laid.steps) * (4 + 2 * index_bytes)
     result.helpers = (
-        f"typedef struct {{\n    int32_t limit;\n    {index} slot, step;\n}} node;\n\n"
+        f"typedef struct {{\n    uint32_t limit;\n    {index} slot, step;\n}} node;\n\n"
         f"static const node nodes[] = {records};\n\n{fill_keys}"
     )
     result.values |= {

@@ -146,15 +146,9 @@ class _Scanner:
         return min(forms, key=self.cost, default=None)
 
 
-def _lowered(forest: Forest) -> Ensemble:
-    """Where sums are wide anyway, coarse units keep the leaves within 32 bits."""
-    fixed = quantise(forest)
-    return lower(forest, fixed if fixed.sum_type == "int32_t" else quantise(forest, coarse=True))
-
-
 def plan(forest: Forest, room: float = math.inf) -> Plan:
     """`room` bounds the bytes of the tables that grow faster than the forest."""
-    ensemble = _lowered(forest)
+    ensemble = lower(forest, quantise(forest))
     all_walked = Plan(ensemble, [], list(ensemble.trees), None, None, _block(ensemble, 0), 32)
     if ensemble.fixed.sum_type == "double":
         return all_walked

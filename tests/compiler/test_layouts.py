@@ -113,12 +113,12 @@ def test_many_outputs_in_one_tensor():
 
 @pytest.mark.parametrize("strategy", LAYOUTS[1:])
 def test_trees_that_do_not_fit_stay_packed_and_the_notes_say_so(strategy):
-    trained = importers.load(random_booster(3, features=30, rounds=14, depth=9, categorical=2))
-    program = generate(trained.model, Request(S3, strategy, flash=24_000, tensors=4))
-    assert program.footprint.model_bytes <= 24_000
+    trained = importers.load(random_booster(3, features=30, rounds=16, depth=5, categorical=2))
+    program = generate(trained.model, Request(S3, strategy, flash=9000, tensors=4))
+    assert program.footprint.model_bytes <= 9000
     assert re.search(r"[1-9]\d* of \d+ trees .* packed form", " ".join(program.notes))
     assert_exact(trained, [Built(program, ["-O0"])])
-    assert generate(trained.model, Request(S3, strategy, flash=24_000, tensors=4)).files == program.files
+    assert generate(trained.model, Request(S3, strategy, flash=9000, tensors=4)).files == program.files
 
 
 def test_too_many_tensors_are_refused():

@@ -1,0 +1,80 @@
+"""Independent jobs, side by side: in processes on this computer, or on a Dask cluster. Both through
+joblib."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from watchybench.errors import InputError
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60
+_ORPHAN_SECONDS = 0.2
+
+
+@contextmanager
+def pool(processes: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Where `finished` runs inside this block: on a Dask scheduler's workers, else in processes here.
+
+    There is one for each core by default, and they share the cores' threads. With one, jobs run in this one.
+    """
+    import joblib
+
+    with ExitStack() as stack:
+        if scheduler is None:
+            options = {"backend": "loky", "initializer": _end_with, "initargs": (os.getpid(),)}
+            stack.enter_context(joblib.parallel_config(n_jobs=processes or -1, **options))
+        else:
+            stack.enter_context(_client(scheduler))
+            stack.enter_context(joblib.parallel_config(n_jobs=-1, backend="dask"))
+        yield
+
+
+def finished(function: Callable[[Job], Outcome], jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+    """Each job's index and outcome, as it ends. Jobs start in order, and the first exception ends them
+    all."""
+    import joblib
+
+    run = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    if jobs:
+        yield from run(joblib.delayed(_numbered)(function, *job) for job in enumerate(jobs))
+
+
+def _numbered(function: Callable[[Job], Outcome], index: int, job: Job) -> tuple[int, Outcome]:
+    return index, function(job)
+
+
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would otherwise go on with its queue."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_ORPHAN_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _client(scheduler: str) -> Iterator[None]:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'watchybench[dask]'.") from None
+    connect: Any = distributed.Client
+    try:
+        client = connect(scheduler, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The Dask scheduler at {scheduler} has no workers.") from None
+        yield

@@ -1,3 +1,5 @@
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from device.programs import mirror
 from watchybench import boards, cache
 from watchybench.codegen.program import Footprint
 from watchybench.errors import FitError, ToolError
+from watchybench.resources import PARTITIONS
 from watchybench.targets.esp32 import project, sdk
 from watchybench.targets.esp32.flashing import Consent
 from watchybench.targets.esp32.ports import Port
@@ -100,3 +103,11 @@ def test_the_usual_failures_have_a_remedy(log, kind, remedy):
     error = sdk.failure("ESP-IDF", log)
     assert isinstance(error, kind)
     assert remedy in str(error)
+
+
+def test_export_writes_a_project_that_builds(run, idf):
+    assert run("export --model d0_depth2 --format esp-idf --project --out out --board watchy-v2").status == 0
+    assert 'CONFIG_IDF_TARGET="esp32"' in Path("out/sdkconfig.defaults").read_text()
+    assert Path("out/partitions.csv").read_text() == (PARTITIONS / "4mb.csv").read_text()
+    subprocess.run(sdk.find().command, cwd="out", env=os.environ | {"IDF_TARGET": "esp32"}, check=True)
+    assert Path("out/build/watchybench.bin").is_file()

@@ -12,6 +12,8 @@ from watchybench.model.arrays import Doubles
 
 _LONGEST_REQUEST_SECONDS = 5.0
 _IDLE_SECONDS = 0.01
+_PASSES = {"instructions": (0, 1), "cycles": (1, 1), "nanoseconds": (2, 3)}
+"""For the rows' own costs: how many passes warm the caches, and how many are counted."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,11 @@ class Timer:
 
     @cached_property
     def per_row(self) -> Doubles:
-        """Each row's cost in `unit`: exact on an emulator, and with any interrupt elsewhere."""
+        """Each row's cost in `unit`: exact on an emulator, and elsewhere the middle of a few warm passes."""
         reading_the_counter = float(np.median(self._counts(self._slot | IDLE))) - self.loop_cost
-        return np.maximum(self._counts(self._slot) - reading_the_counter, self.loop_cost)
+        warming, counted = _PASSES[self.unit]
+        passes = [self._counts(self._slot) for _ in range(warming + counted)][warming:]
+        return np.asarray(np.maximum(np.median(passes, axis=0) - reading_the_counter, self.loop_cost))
 
     @property
     def p99(self) -> float:

@@ -11,7 +11,7 @@ from watchybench.link.conversation import Stream
 from watchybench.link.image import Image, Slot
 from watchybench.model.arrays import Rows
 from watchybench.resources import FIRMWARE
-from watchybench.targets import firmware, flash_cache, processes, toolchain
+from watchybench.targets import firmware, processes, toolchain
 from watchybench.targets.local import GNU_LINK_FLAGS, Local
 from watchybench.targets.target import CacheEstimate
 
@@ -88,6 +88,8 @@ class Qemu(Local):
         return processes.piped(self.board.name, self._command(image))
 
     def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate:
+        from watchybench.targets import flash_cache  # It imports pyelftools, which is slow.
+
         return flash_cache.estimate(self.board, self._command(image), image, slot, rows)
 
     def _command(self, image: Image) -> list[str]:

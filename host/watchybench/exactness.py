@@ -92,10 +92,11 @@ def _right(forest: Forest, output: Output, margins: Doubles, slack: Doubles, ans
 
 
 def _score_bounds(signature: Signature, margins: Doubles, slack: Doubles) -> tuple[Doubles, Doubles]:
-    """A score is most extreme when its own margin errs one way and all the others err the other way."""
-    ends = np.empty((2, *margins.shape))
+    """A score is most extreme when its own margin errs one way, and the others all with it or all against."""
+    ends = np.empty((4, *margins.shape))
+    ends[2:] = signature.link(margins - slack), signature.link(margins + slack)
     for output, own in enumerate(2 * np.eye(signature.outputs) - 1):
-        for end, direction in zip(ends, (own, -own), strict=True):
+        for end, direction in zip(ends[:2], (own, -own), strict=True):
             end[:, output] = signature.link(margins + direction * slack)[:, output]
     low, high = ends.min(axis=0), ends.max(axis=0)
     return (

@@ -36,6 +36,13 @@ def test_a_frame_in_memory_is_matched_by_name(types):
     np.testing.assert_array_equal(Reader(FRAME.astype(types), MIXED).whole().rows, ROWS)
 
 
+@pytest.mark.parametrize(("source", "expected"), [("XGBoost", [1, 0]), ("scikit-learn", [20, 10])])
+def test_without_a_map_a_categorical_column_is_read_as_its_library_reads_it(source, expected):
+    signature = Signature((Feature("size"),), 1, Link(), source=source)
+    rows = Reader(pd.DataFrame({"size": pd.Categorical([20, 10, None])}), signature).whole().rows
+    np.testing.assert_array_equal(rows[:, 0], [*expected, np.nan])
+
+
 def test_in_an_array_a_number_is_the_code_of_a_word_and_the_value_of_a_number(tmp_path):
     np.save(tmp_path / "t.npy", np.array([[0.5, 2, 20], [1, np.nan, 10]], dtype=">f4"))
     np.testing.assert_array_equal(

@@ -71,4 +71,5 @@ def _new_bars() -> "Progress":
         transient=True,
         redirect_stdout=False,
         refresh_per_second=8,
+        speed_estimate_period=3600,
     )

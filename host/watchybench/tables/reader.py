@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from watchybench.errors import InputError
 from watchybench.model.arrays import Doubles
@@ -16,6 +17,9 @@ from watchybench.tables.table import Batch, Table, shown
 from watchybench.tables.threads import ahead
 
 Result = TypeVar("Result")
+
+_READ_CODES = ("XGBoost", "LightGBM")
+"""These read a frame's categorical column by its codes, if the model holds no map of its own."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Reader:
             for column, feature in known.items()
             if feature.categories is not None
         }
+        self._takes_codes = not isinstance(data, str | Path) and signature.source.startswith(_READ_CODES)
         self._unseen: list[tuple[int, int, int, str]] = []
 
     def stream(self, work: Callable[[Doubles], Result]) -> Iterator[Result]:
@@ -80,7 +85,9 @@ class Reader:
     def _values(self, batch: Batch, column: int) -> Doubles:
         try:
             if column not in self._categories:
-                return cells.numbers(batch.columns[column], self._table.decimal)
+                given = batch.columns[column]
+                coded = self._takes_codes and column != self._label and pa.types.is_dictionary(given.type)
+                return cells.numbers(given.indices if coded else given, self._table.decimal)
             codes = self._categories[column].codes(batch.columns[column])
         except cells.CellError as error:
             place = f"row {batch.row_numbers[error.index]}, {self._table.column_title(column)}"

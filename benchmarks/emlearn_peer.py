@@ -1,4 +1,4 @@
-"""Labels of scikit-learn forests on emu-s3: `fast` and `small` against emlearn's best form for each measure.
+"""Labels of scikit-learn forests on emu-s3: `fast` and `small` against emlearn.
 
     python benchmarks/emlearn_peer.py [d0 d1 ...]
 
@@ -12,6 +12,7 @@ import re
 import sys
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
 import emlearn
 import numpy as np
@@ -31,6 +32,13 @@ FORMS = {"floats": ("inline", "float"), "integers": ("inline", "int16_t"), "arra
 ENTRY = """
 int32_t m_label(const float *x) {{ return peer_predict((const {dtype} *)x, {features}); }}
 """
+
+
+class Row(NamedTuple):
+    instructions: float
+    size: int
+    wrong: int
+    rows: int
 
 
 def as_int16(
@@ -71,7 +79,7 @@ def measure(program: Program, rows: np.ndarray) -> tuple[float, int, np.ndarray]
         return harness.timer(slot, rows).sample(0).instructions_per_prediction or 0, slot.model_bytes, labels
 
 
-def compare(dataset: str, depth: int | None) -> tuple[float, float, dict[str, int], int]:
+def compare(dataset: str, depth: int | None) -> dict[str, Row]:
     study = study_model(dataset, 2)
     # emlearn has no missing values.
     seen, rows = np.nan_to_num(study.train_rows[:TRAINING_ROWS]), np.nan_to_num(study.test_rows[:TEST_ROWS])
@@ -94,25 +102,26 @@ def compare(dataset: str, depth: int | None) -> tuple[float, float, dict[str, in
     }
     cells = (f"{count:6.0f} {size:7} {wrong[name]:4}" for name, (count, size, _) in results.items())
     print(f"{dataset} {depth or 'full':>4} {len(rows):5}", *cells, sep=" | ", flush=True)
-    fewest, smallest = (min(results[form][column] for form in FORMS) for column in (0, 1))
-    return results["fast"][0] / fewest, results["small"][1] / smallest, wrong, len(rows)
+    return {name: Row(count, size, wrong[name], len(rows)) for name, (count, size, _) in results.items()}
 
 
 def main(*datasets: str) -> int:
     np.seterr(all="warn", under="ignore")  # NumPy's defaults, which importing emlearn changes.
     print("set depth rows", *(f"{name:19}" for name in ("fast", "small", *FORMS)), sep=" | ")
     print(" " * 13, *[" instr   bytes diff"] * 5, sep=" | ")
-    speeds, sizes, wrong, rows = zip(
-        *(compare(dataset, depth) for dataset in datasets or [f"d{i}" for i in range(9)] for depth in DEPTHS),
-        strict=True,
-    )
-    for what, ratios in (("fast's instructions", speeds), ("small's bytes", sizes)):
-        print(
-            f"{what}: {geometric_mean(ratios):.2f} of emlearn's (worst {max(ratios):.2f}; the target is 0.5)"
-        )
-    totals = ", ".join(f"{name} {sum(each[name] for each in wrong)}" for name in wrong[0])
-    print(f"Labels unlike scikit-learn's, of {sum(rows):,}: {totals}")
-    return int(max(geometric_mean(speeds), geometric_mean(sizes)) > 0.5)
+    table = [compare(key, depth) for key in datasets or [f"d{i}" for i in range(9)] for depth in DEPTHS]
+    means = []
+    for strategy, measured in (("fast", "instructions"), ("small", "size")):
+        for rival, forms in (("its float form", ["floats"]), ("its best form", FORMS)):
+            ratios = [
+                getattr(row[strategy], measured) / min(getattr(row[form], measured) for form in forms)
+                for row in table
+            ]
+            means.append(geometric_mean(ratios))
+            print(f"{strategy}, {measured}: {means[-1]:.2f} of {rival} (worst {max(ratios):.2f}; target 0.5)")
+    totals = ", ".join(f"{name} {sum(row[name].wrong for row in table)}" for name in table[0])
+    print(f"Labels unlike scikit-learn's, of {sum(row['fast'].rows for row in table):,}: {totals}")
+    return int(max(means) > 0.5)
 
 
 if __name__ == "__main__":

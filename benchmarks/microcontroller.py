@@ -54,7 +54,7 @@ def measure(
     (result,) = deployment.run(build, settings)
     program = build.images[0].slots[0].program
     assert result.mismatches == 0, result
-    assert program.speed and result.maximum and result.maximum <= program.speed.worst, result
+    assert result.maximum <= program.speed.worst, result
     assert result.ram_bytes <= deployment.request_for(build.target.board, strategy, settings).ram, result
     name = f"{strategy}_{settings.output}"
     figures.add(model.name, **{f"{name}_fit_over_linked": program.footprint.model_bytes / result.model_bytes})

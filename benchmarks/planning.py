@@ -33,7 +33,13 @@ def large() -> None:
     random = np.random.default_rng(0)
     rows = random.normal(size=(8000, 30)).astype(np.float32)
     labels = np.sin(rows[:, :10]).sum(axis=1) + random.normal(size=len(rows)) > 0
-    settings = {"objective": "binary", "num_leaves": 64, "learning_rate": 0.01, "verbose": -1}
+    settings = {
+        "objective": "binary",
+        "num_leaves": 64,
+        "learning_rate": 0.01,
+        "verbose": -1,
+        "num_threads": 1,
+    }
     model = subject.load(lightgbm.train(settings, lightgbm.Dataset(rows, labels), 1600), rows)
     for output in "margins", "label":
         print(f"{output} of {model.trained.model.nodes:,} nodes: {seconds(model, output):.1f} s", flush=True)

@@ -16,7 +16,7 @@ from watchybench.codegen.strategies import generate
 from watchybench.compiler.request import Request
 from watchybench.model.narrowing import cuts
 
-OWN = ["fast", "small", "naive", "multiway", "tensor"]
+OWN = ["fast", "small", "naive", "multiway", "tensor", "simd", "simddepth"]
 
 
 def check(trained, request, profile, rows):

@@ -49,6 +49,8 @@ def walker(packed: Packed, tables: Tables, *, floats: bool) -> str:
     if leaves.palette is not None:
         tables.add("first_leaf", _ended(leaves.first_places, packed))
         tables.add("palette", leaves.palette)
+        if ensemble.lanes.width > 1:
+            tables.add("palette_lane", leaves.lanes)
     tables.bytes += 4 * len(units) * (len(set(units)) > 1)
     return fill_keys + render(
         "packed.c.j2",

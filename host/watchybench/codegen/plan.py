@@ -142,7 +142,7 @@ class _Writer:
             "name": name,
             "lanes": self.lanes,
             "parameters": ", ".join(self.parameters.values()),
-            "unused": " ".join(f"(void){each};" for each in (*self.parameters, *["sum"] * (self.lanes > 1))),
+            "unused": " ".join(f"(void){each};" for each in self.parameters),
             "fallback": watches,
         }
         # A lone part that stores the margins is the entry point itself.

@@ -25,6 +25,8 @@ class LeafForm:
     base: Sequence[int]
     palette: list[int] | None = None
     first_places: Sequence[int] = ()
+    lanes: Sequence[int] = ()
+    """A vector is a run of its non-zero values. For each: twice its lane, plus one if the run goes on."""
 
     @property
     def bits(self) -> int:
@@ -45,11 +47,19 @@ class Records:
 
 def leaf_form(packed: Packed) -> LeafForm:
     ensemble = packed.ensemble
-    place = {leaf: n for n, leaf in enumerate(dict.fromkeys(chain(packed.first_leaves, packed.leaves)))}
+    place: dict[int, int] = {}
+    palette: list[int] = []
+    lanes: list[int] = []
+    for leaf in dict.fromkeys(chain(packed.first_leaves, packed.leaves)):
+        place[leaf] = len(palette)
+        run = [(lane, value) for lane, value in enumerate(ensemble.lanes.split(leaf)) if value] or [(0, 0)]
+        palette += (value for _, value in run)
+        lanes += (2 * lane + (lane != run[-1][0]) for lane, _ in run)
     shared = LeafForm(
         fields=[place[leaf] for leaf in packed.leaves],
         base=ensemble.base,
-        palette=[value for leaf in place for value in ensemble.lanes.split(leaf)],
+        palette=palette,
+        lanes=lanes,
         first_places=[place[leaf] for leaf in packed.first_leaves],
     )
     # A difference of leaves could cancel badly in doubles.

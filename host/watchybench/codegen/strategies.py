@@ -25,6 +25,8 @@ STRATEGIES = {
     "mdd": "The paper's decision diagrams, spelled as binary tests, through TL2cgen",
     "baseline": "bdt with float sums: what every ratio is quoted against",
     "naive": "The paper's array of nodes",
+    "simd": "The paper's SIMD tree: four tests at once, taken breadth first",
+    "simddepth": "simd, with the four tests taken along the likeliest path",
     "multiway": "Decision diagrams with real many-way nodes",
     "tensor": "An ensemble of lookup tables (DecisionTensors)",
 }
@@ -65,6 +67,8 @@ def generate(
     model: Model, request: Request, profile: Rows | None = None, examples: tuple[Rows, Doubles] | None = None
 ) -> Program:
     """`profile` holds typical rows, and `examples` a few float32 rows with the trainer's margins."""
+    import numpy as np
+
     from watchybench.codegen.entry_points import Examples, assemble
     from watchybench.compiler.ensemble import room_to_recurse
     from watchybench.compiler.profile import synthetic_rows
@@ -75,10 +79,15 @@ def generate(
         raise InputError(f"There is no strategy {request.strategy!r}. The strategies are {known}.")
     if request.output == "label" and not model.signature.classes:
         raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
+    if request.board.target == "micropython":
+        from watchybench.codegen.micropython import viper
+
+        with room_to_recurse(model):
+            return viper.program(model, request, profile)
     if examples is None:
         rows = synthetic_rows(model, _SELF_TEST_ROWS)
         examples = rows, evaluate.margins(model, rows)
-    with room_to_recurse(model):
+    with room_to_recurse(model), np.errstate(under="ignore"):
         core = _core(model, request, profile)
     return assemble(model.signature, core, request, Examples(*examples, model.scale))
 

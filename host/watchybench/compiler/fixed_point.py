@@ -77,8 +77,8 @@ def _rounded(forest: Forest, sum_type: SumType, units: Doubles, allowed: Doubles
     return fixed if exact and held else None
 
 
-def quantise(forest: Forest, *, coarse: bool = False) -> FixedPoint:
-    """The finest powers of two that keep leaves in three bytes, or failing that, that the sums can hold.
+def quantise(forest: Forest) -> FixedPoint:
+    """The finest powers of two that keep leaves in three bytes, else in four, else that the sums can hold.
 
     A classifier's margins share one unit, so that they can be compared as integers.
     """
@@ -88,7 +88,7 @@ def quantise(forest: Forest, *, coarse: bool = False) -> FixedPoint:
     leaf_unit = _power_above(np.abs(forest.value).max(initial=0) / np.array(_THREE_BYTES))
     for sum_type, limit in _REACH.items():
         finest = _power_above(reach / limit)
-        for units in np.maximum(finest, leaf_unit), finest:
+        for units in np.maximum(finest, leaf_unit), np.maximum(finest, leaf_unit / 2**7), finest:
             if fixed := _rounded(forest, sum_type, units, allowed):
                 return fixed
     units = _power_above(_safe_units(forest, allowed) / 4)

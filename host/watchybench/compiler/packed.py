@@ -70,7 +70,10 @@ def merge_for_bytes(ensemble: Ensemble) -> Ensemble:
 
 
 def fewest_bytes(forest: Forest) -> Ensemble:
-    return merge_for_bytes(lower(forest, quantise_for_bytes(forest)))
+    ensemble = lower(forest, quantise_for_bytes(forest))
+    while len((merged := merge_for_bytes(ensemble)).trees) < len(ensemble.trees):
+        ensemble = merged
+    return ensemble
 
 
 def pack(ensemble: Ensemble) -> Packed:
@@ -102,7 +105,7 @@ def packed_instructions(packed: Packed, profile: Profile | None, costs: Costs) -
     """What walking takes for an average profile row, and at most for any row."""
     ensemble = packed.ensemble
     trees, width = ensemble.trees, ensemble.lanes.width
-    rest = len(trees) * (costs.packed_tree + (width > 1) * width * costs.packed_lane)
+    rest = len(trees) * (costs.packed_tree + (width > 1) * min(width, 2) * costs.packed_lane)
     rest += len(ensemble.grid.slots) * costs.packed_key + len(ensemble.base) * (
         costs.finish + costs.packed_tree
     )
@@ -111,5 +114,6 @@ def packed_instructions(packed: Packed, profile: Profile | None, costs: Costs) -
         visits = sum(count for tree in trees for _, _, count in profile.visits(tree.root))
         tests = visits / profile.count - len(trees)
     worst = _WORST_FACTOR * (rest + costs.packed_test * sum(depth(tree.root) for tree in trees))
+    worst += _WORST_FACTOR * len(trees) * (width > 1) * width * costs.packed_lane
     worst += costs.worst_key * len(ensemble.grid.slots) + costs.worst_output * len(ensemble.base)
     return rest + costs.packed_test * tests, round(worst * (1 if ensemble.fixed.sum_type != "double" else 8))

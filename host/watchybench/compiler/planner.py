@@ -31,8 +31,11 @@ _LARGEST_CODED_TREE = 4000
 _MOST_KEYS = 64
 """Beyond this, a second array of keys for the fallback would take too much stack."""
 _CACHE_SHARE = 0.75
-_HOST_BYTES = 32 * 1024
 _UNLIMITED = 1 << 40
+_MOST_PLANS = 6
+_CODE_MISSES = 0.03
+"""Code in flash misses about this often for each instruction that walking its trees would take."""
+_NO_MISSES = 0.01
 _FEW_MISSES = 20
 """Below this, a little less code may bring the misses to none."""
 _SEARCH_STEPS = 5
@@ -57,11 +60,12 @@ class Planner:
         self.rows = typical_rows(forest, rows, min(PROFILE_ROWS, max(256, _PROFILE_NODES // forest.nodes)))
         self.fixed = quantise(forest)
         self.keyed = lower(forest, self.fixed)
+        self._profile = Profile.of(self.keyed.grid, self.rows)
         self.tests = [count_tests(tree.root) for tree in self.keyed.trees]
         self.codable = self.fixed.sum_type != "double" and bool(self.tests)
         """Diagrams shift their sums by constants, which only integers take without loss."""
         cache = request.board.instruction_cache
-        self.ram = int(_SAFETY * request.ram) if cache else _UNLIMITED
+        self.ram = int(_SAFETY * request.ram)
         self.cached = int(_CACHE_SHARE * cache.size) if cache else 0
         self.flash = _UNLIMITED if request.flash is None else int(_SAFETY * request.flash)
 
@@ -72,7 +76,7 @@ class Planner:
         chosen = set(coded)
         rest = [tree for tree in ensemble.trees if tree not in chosen]
         either_way = readings and Reading.WATCH_BOTH in readings
-        profile = Profile.of(ensemble.grid, self.rows)
+        profile = self._profile if ensemble is self.keyed else Profile.of(ensemble.grid, self.rows)
         labels = self.request.output == "label" and self.codable
         room = min(self.flash, self.ram + self.cached, _MOST_CODE)
         return Recipe(
@@ -132,14 +136,8 @@ class Planner:
             yield 1.0, recipe.plan(Shape(1.0), ram)
 
     def _sizes(self, recipe: Recipe) -> list[Plan]:
-        """The recipe as large as SRAM, or as SRAM and the cache if those are small; then smaller while it is
-        free."""
-        if self.ram == _UNLIMITED:
-            target = _HOST_BYTES
-        elif self.ram < 3 * self.cached:
-            target = self.ram + self.cached + recipe.fallback_bytes
-        else:
-            target = self.ram
+        """The recipe filling SRAM, and the cache too if SRAM is small; then smaller while that is free."""
+        target = self.ram + (self.cached + recipe.fallback_bytes) * (self.ram < 3 * self.cached)
         target = max(1, min(target, self.flash, _MOST_CODE))
         # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
         found = list(self._fill(recipe, target, _UNLIMITED if target <= self.ram else self.ram))
@@ -155,36 +153,43 @@ class Planner:
                 break
         return plans
 
-    def _shades(self, packed_bytes: int) -> Iterator[Plan]:
-        """Part code and part packed: as much code as SRAM and the cache hold, and as much as flash does."""
-        spare = self.flash - packed_bytes
-        near = max(0, self.ram - packed_bytes) + self.cached
-        for code_bytes in sorted({min(spare, near), min(spare, _MOST_CODE)}):
-            for share in 1, 0.7, 0.3:
-                recipe = self._shaded(int(share * code_bytes))
-                if not recipe.packed or not (recipe.coded or recipe.labels):
-                    continue
+    def _shade(self, code_bytes: int) -> Iterator[Plan]:
+        """Part code and part packed. It tries less code if that could bring it within a budget or a cache."""
+        for share in 1, 0.7, 0.3:
+            recipe = self._shaded(int(share * code_bytes))
+            if recipe.packed and (recipe.coded or recipe.labels):
                 yield (plan := recipe.plan(Shape(1 / 8), self.ram))
-                if plan.estimate.bytes <= self.flash and not 0 < plan.estimate.misses < _FEW_MISSES:
-                    break
+                if plan.estimate.bytes <= self.flash and not _NO_MISSES < plan.estimate.misses < _FEW_MISSES:
+                    return
+
+    def _candidates(self) -> Iterator[Plan]:
+        """Code alone is fastest if it stays out of flash or in its cache. Beyond that, misses decide."""
+        plain = PLAIN_BYTES_A_TEST * sum(self.tests)
+        whole = self.codable and plain <= min(_MOST_CODE, 2 * self.flash)
+        whole = whole and max(self.tests) <= _LARGEST_CODED_TREE
+        near = plain <= 2 * (self.ram + self.cached)
+        if whole and near:
+            yield from (plans := self._sizes(self._all_code()))
+            if any(plan.estimate.bytes <= self.flash and plan.estimate.misses < _NO_MISSES for plan in plans):
+                return
+        smallest = replace(self._recipe(fewest_bytes(self.forest), [], None), labels=False)
+        yield (walked := smallest.plan(Shape(1.0), self.ram))
+        if not self.codable:
+            return
+        spare = self.flash - walked.estimate.bytes
+        yield from self._shade(min(spare, max(0, self.ram - walked.estimate.bytes) + self.cached))
+        if walked.estimate.misses > _CODE_MISSES * walked.estimate.instructions and not (whole and near):
+            if whole:
+                yield self._all_code().plan(Shape(1 / 8), self.ram)
+            else:
+                yield from self._shade(min(spare, _MOST_CODE))
 
     def choose(self) -> Choice:
-        with progress.step(f"Searching plans for {self.request.board.name}", 3) as advance:
-            plans = []
-            plain = PLAIN_BYTES_A_TEST * sum(self.tests)
-            if (
-                self.codable
-                and plain <= min(_MOST_CODE, 4 * self.flash)
-                and max(self.tests) <= _LARGEST_CODED_TREE
-            ):
-                plans += self._sizes(self._all_code())
-            advance(1)
-            fitting = [plan for plan in plans if plan.estimate.bytes <= self.flash]
-            if not any(plan.estimate.misses < 0.01 for plan in fitting):
-                smallest = replace(self._recipe(fewest_bytes(self.forest), [], None), labels=False)
-                plans.append(smallest.plan(Shape(1.0), self.ram))
+        plans = []
+        with progress.step(f"Searching plans for {self.request.board.name}", _MOST_PLANS) as advance:
+            for plan in self._candidates():
+                plans.append(plan)
                 advance(1)
-                plans += self._shades(plans[-1].estimate.bytes) if self.codable else []
         fitting = [plan for plan in plans if plan.estimate.bytes <= self.flash]
         fastest = min(map(self.cycles, fitting), default=0)
         near_best = [plan for plan in fitting if self.cycles(plan) <= _NEARLY * fastest]

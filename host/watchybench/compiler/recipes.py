@@ -133,11 +133,12 @@ class Recipe:
     ) -> list[Part]:
         """Functions over the trees in turn: in SRAM while `ram` lasts, then in flash."""
         parts: list[Part] = []
+        growth = 0.5  # of the last function, against its trees' plain size
         while trees:
             hot = ram >= _SMALLEST_HOT_FUNCTION or sum(map(self._plain_bytes.__getitem__, trees[:64])) < ram
             limit = min(ram, _HOT_FUNCTION_BYTES) if hot else _FLASH_FUNCTION_BYTES
-            totals = accumulate(self._plain_bytes[tree] for tree in trees)
-            count = max(1, next((n for n, total in enumerate(totals) if total > 2 * limit), len(trees)))
+            totals = accumulate(growth * self._plain_bytes[tree] for tree in trees)
+            count = max(1, next((n for n, total in enumerate(totals) if total > limit), len(trees)))
             resumes = bool(parts) and not parts[-1].job.stores
             while True:
                 ends_output = count == len(trees) or trees[count].output != trees[count - 1].output
@@ -146,7 +147,8 @@ class Recipe:
                 function = lay_out(diagram, self._code, self.readings, self.costs)
                 if function.bytes <= limit or count == 1:
                     break
-                count = max(1, min(count - 1, count * limit // function.bytes))
+                count = max(1, min(count - 1, int(0.97 * count * limit / function.bytes)))
+            growth = 1.15 * function.bytes / sum(self._plain_bytes[tree] for tree in job.trees)
             hot = function.bytes <= ram
             parts.append(Part(job, function, hot))
             ram -= function.bytes * hot

@@ -1,0 +1,165 @@
+"""The planner's promises: every form of plan is exact, keeps its budgets and bounds, and is the same each
+time."""
+
+import re
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from support.boosters import booster_of, chain_document, model_document, random_booster, tree_document
+from support.native import Built, outputs_of
+from support.rows import edge_rows
+from watchybench import exactness, importers, targets
+from watchybench.boards import board
+from watchybench.codegen.strategies import OverBudgetError, build, generate
+from watchybench.compiler.fixed_point import quantise
+from watchybench.compiler.request import Request
+from watchybench.datasets.recipe import study_model
+
+WATCHY = board("watchy-v3")
+
+
+def assert_exact(trained, program, rows):
+    built, expected = Built(program, flags=["-O0"]), exactness.expect(trained, rows)
+    for output in outputs_of(trained.model.signature):
+        assert expected.mismatches(output, built(output, rows)) == 0, output
+
+
+def glass():
+    study = study_model("d3", 4)
+    rows = np.vstack([study.test_rows, study.train_rows, edge_rows(study.trained.model, 400)])
+    return study.trained, study.train_rows, rows
+
+
+def votes(kind=RandomForestClassifier):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(900, 4)).astype(np.float32)
+    labels = np.digitize(rows[:, 0] + rows[:, 1] + random.normal(0, 0.3, 900), [-1, 0, 1])
+    targets = labels if kind is RandomForestClassifier else np.column_stack([labels * 1e6, rows[:, 2] * 1e-3])
+    trained = importers.load(kind(8, max_depth=6, random_state=0).fit(rows[:300], targets[:300]))
+    return trained, rows[:300], np.vstack([rows, edge_rows(trained.model, 400)])
+
+
+def two_classes():
+    study = study_model("d7", 2)
+    return study.trained, study.train_rows, np.vstack([study.test_rows, edge_rows(study.trained.model, 400)])
+
+
+@pytest.mark.parametrize(
+    ("model", "output", "ram", "flash", "mark"),
+    [
+        (glass, "margins", 3000, None, "_part1("),
+        (glass, "label", 8000, None, "goto stop0"),
+        (glass, "margins", 8000, 4500, "walked["),
+        (glass, "label", 8000, 4500, "walked["),
+        (two_classes, "label", 4000, None, "stop1:"),
+        (votes, "label", 3000, None, "output0("),
+        (votes, "margins", 3000, None, "carried["),
+        (votes, "label", 8000, 7500, "walked["),
+        (lambda: votes(RandomForestRegressor), "margins", 16384, None, "sum[1]"),
+    ],
+)
+def test_each_form_of_plan_is_exact_and_within_its_budgets(model, output, ram, flash, mark):
+    trained, profile, rows = model()
+    program = build(trained.model, Request(WATCHY, "fast", output, flash, ram), profile)
+    assert any(mark in text for text in program.files.values())
+    assert program.footprint.ram_bytes <= ram
+    assert_exact(trained, program, rows)
+
+
+def test_fast_fits_wherever_small_does():
+    trained, profile, _ = glass()
+    smallest = build(trained.model, Request(WATCHY, "small")).footprint.model_bytes
+    assert build(trained.model, Request(WATCHY, flash=smallest), profile).footprint.model_bytes <= smallest
+    with pytest.raises(OverBudgetError, match="--flash allows"):
+        build(trained.model, Request(WATCHY, flash=smallest - 1), profile)
+
+
+@pytest.mark.parametrize(("outlier", "sum_type"), [(10.0, "int32_t"), (1e7, "int64_t"), (1e30, "double")])
+@pytest.mark.parametrize("strategy", ["fast", "small"])
+def test_sums_widen_when_they_must(outlier, sum_type, strategy):
+    def tree(number):
+        leaves = [0.37 + number, -0.61, 0.23, outlier]
+        return tree_document(
+            [1, 3, 5, -1, -1, -1, -1], [2, 4, 6, -1, -1, -1, -1], [0, 1, 1, 0, 0, 0, 0],
+            [number, 1, 2, *leaves], [0] * 7, 2,
+        )  # fmt: skip
+
+    trained = importers.load(booster_of(model_document([tree(n) for n in range(6)], 2, classes=3)))
+    assert quantise(trained.model).sum_type == sum_type
+    rows = edge_rows(trained.model)
+    assert_exact(trained, generate(trained.model, Request(WATCHY, strategy, "label"), rows[:50]), rows)
+
+
+@pytest.mark.parametrize("strategy", ["fast", "small"])
+def test_a_tree_2000_levels_deep(strategy):
+    trained = importers.load(booster_of(chain_document(2000)))
+    program = generate(trained.model, Request(WATCHY, strategy, ram=96 * 1024))
+    assert_exact(trained, program, edge_rows(trained.model, 500))
+
+
+def test_the_same_input_gives_the_same_bytes():
+    trained, profile, _ = glass()
+    request = Request(WATCHY, "fast", "label", ram=6000)
+    assert generate(trained.model, request, profile).files == generate(trained.model, request, profile).files
+
+
+@pytest.mark.parametrize("chip", ["emu-s3", "emu-c3"])
+def test_emulators_confirm_the_answers_the_size_and_the_worst_case(chip):
+    trained, profile, rows = glass()
+    target, expected = targets.choose(chip), exactness.expect(trained, rows)
+    for strategy, output in ("fast", "margins"), ("fast", "label"), ("small", "margins"):
+        program = build(trained.model, Request(target.board, strategy, output, ram=8000), profile)
+        (image,) = target.build([program], output)
+        (slot,) = image.slots
+        with target.start(image) as harness:
+            assert expected.mismatches(output, harness.predict(slot, rows)) == 0
+            assert harness.timer(slot, rows).maximum <= program.speed.worst
+        assert slot.ram_bytes <= 8000
+        assert program.footprint.model_bytes == pytest.approx(slot.model_bytes, rel=0.1)
+
+
+DRIVER = """
+#include "model.h"
+#include <stdio.h>
+#include <stdlib.h>
+int main(void) {
+    float *x = malloc(sizeof(float) * MODEL_FEATURES), *out = malloc(sizeof(float) * MODEL_OUTPUTS);
+    while (fread(x, sizeof(float), MODEL_FEATURES, stdin) == MODEL_FEATURES) {
+        int32_t label = model_label(x);
+        model_scores(x, out);
+        fwrite(&label, sizeof label, 1, stdout);
+    }
+    free(x), free(out);
+    return model_self_test();
+}
+"""
+
+
+@pytest.mark.parametrize(("strategy", "flash"), [("fast", None), ("fast", 2500), ("small", None)])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_sanitizers_and_the_stack_limit(strategy, flash, classes, tmp_path):
+    trained = importers.load(
+        random_booster(3, features=6, classes=classes, rounds=16 // classes, categorical=2)
+    )
+    request = replace(Request(WATCHY, strategy, "label", ram=2000), flash=flash)
+    rows = edge_rows(trained.model, 1500)
+    program = generate(trained.model, request, edge_rows(trained.model, 80, seed=1, nan=False))
+    for name, text in {**program.files, "main.c": DRIVER}.items():
+        (tmp_path / name).write_text(text)
+    sources = [name for name in program.files if name.endswith(".c")]
+    checks = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+    subprocess.run(["cc", *checks, *sources, "main.c", "-lm"], cwd=tmp_path, check=True)
+    done = subprocess.run([tmp_path / "a.out"], input=rows.tobytes(), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert exactness.expect(trained, rows).mismatches("label", np.frombuffer(done.stdout, np.int32)) == 0
+
+    # All the frames together bound any chain of calls, which passes through the code twice at most.
+    toolchain = targets.toolchain.for_board(board("emu-s3"))
+    subprocess.run([*toolchain.command, "-O2", "-fstack-usage", "-c", *sources], cwd=tmp_path, check=True)
+    usage = "".join(path.read_text() for path in tmp_path.glob("*.su"))
+    frames = [int(size) for size in re.findall(r"(?<!_batch)(?<!self_test)\t(\d+)\tstatic", usage)]
+    assert 0 < sum(frames) < 1024 + 8 * (6 + classes)

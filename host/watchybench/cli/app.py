@@ -20,6 +20,7 @@ COMMANDS: tuple[str, ...] = (
     "export",
     "predict",
     "inspect",
+    "study",
     "models",
     "boards",
     "restore",

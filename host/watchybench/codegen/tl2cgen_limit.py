@@ -1,0 +1,39 @@
+"""Whether TL2cgen's output would link on Xtensa as the paper built it: all trees in one function.
+
+`l32r` loads a constant from at most 256 KiB before itself, and a function's constants lie in front of it. So
+the function fails to link once it passes that size, long before the flash is full.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from watchybench.codegen import tl2cgen_costs
+from watchybench.compiler import paper_mdd
+from watchybench.model.forest import Forest
+
+STRATEGIES = ("bdt", "mdd")
+_DEBUG_SHARE = 0.77
+"""Of the bound that splitting plans for: what -Og spends on a node's code."""
+_LEAF_LITERAL_BYTES = 8
+"""A double. The linker keeps one copy of equal ones."""
+
+
+@dataclass(frozen=True)
+class OneFunction:
+    forest: Forest
+    """The one that TL2cgen is given."""
+    optimised_bytes: int
+    """At -O2, where GCC keeps one copy of equal branches."""
+    debug_bytes: int
+    """At -Og, ESP-IDF's default, where it does not."""
+
+
+def one_function(forest: Forest, strategy: str) -> OneFunction:
+    """Estimates, which benchmarks/node_limit.py holds to the linker. Raises FitError for a huge MDD."""
+    forest = paper_mdd.convert(forest) if strategy == "mdd" else forest
+    optimised = tl2cgen_costs.function_bytes(forest, strategy, "xtensa", forest.trees).sum()
+    code = _DEBUG_SHARE * tl2cgen_costs.most_bytes(forest, strategy).sum()
+    return OneFunction(
+        forest, round(optimised), round(code + _LEAF_LITERAL_BYTES * np.unique(forest.value).size)
+    )

@@ -1,0 +1,1 @@
+"""The paper's sweep. `sweep` fills a results.csv, and `report` and `compare` need nothing but that file."""

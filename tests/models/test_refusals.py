@@ -16,7 +16,7 @@ import xgboost
 from sklearn import ensemble, linear_model, model_selection, pipeline, preprocessing, tree
 
 from support.boosters import chain_document
-from support.kinds import KINDS
+from support.kinds import KINDS, XGBOOST
 from support.trainers import saved
 from watchybench import importers
 from watchybench.errors import InputError
@@ -75,10 +75,6 @@ INEXACT = [
         lambda: catboost.CatBoostRegressor(**QUIET, loss_function=Squared(), eval_metric="RMSE").fit(X, Y),
     ),
     ("gblinear", lambda: xgboost.XGBRegressor(n_estimators=1, booster="gblinear").fit(X, Y)),
-    (
-        "not ASCII",
-        lambda: xgboost.XGBRegressor(enable_categorical=True).fit(WORDS.astype({"word": "category"}), Y),
-    ),
     ("target statistics", lambda: catboost.CatBoostRegressor(**QUIET, cat_features=["word"]).fit(WORDS, Y)),
     ("text or embedding", lambda: catboost.CatBoostRegressor(**QUIET, text_features=["word"]).fit(WORDS, Y)),
     (
@@ -99,6 +95,20 @@ INEXACT = [
 @pytest.mark.parametrize(("cause", "make"), INEXACT, ids=[cause for cause, _ in INEXACT])
 def test_what_cannot_be_exact_is_named(cause, make):
     refused(make(), cause)
+
+
+def test_category_names_beyond_ascii_are_kept_or_refused():
+    model = xgboost.XGBRegressor(n_estimators=1, enable_categorical=True)
+    model.fit(WORDS.astype({"word": "category"}), Y)
+    if XGBOOST < (3, 4):
+        refused(model, "not ASCII")
+    else:
+        assert importers.load(model).model.signature.features[0].categories == (
+            "blue jay",
+            "owl",
+            "red fox",
+            "é",
+        )
 
 
 def test_a_search_stands_for_its_best_estimator():

@@ -4,7 +4,9 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+import xgboost
 
+XGBOOST = tuple(map(int, xgboost.__version__.split(".")[:2]))
 ROWS = 240
 KINDS = {}
 """Name -> a function that trains the model, and returns it with its training inputs."""
@@ -68,14 +70,10 @@ _GROUPS = np.arange(ROWS) // 20
 
 
 def _xgboost(kind, **options):
-    import xgboost
-
     return getattr(xgboost, f"XGB{kind}")(**{"n_estimators": 4, "max_depth": 3, "n_jobs": 1} | options)
 
 
 def _survival():
-    import xgboost
-
     x, bounds = _tables()[0]["holes"], _tables()[1]["interval"]
     matrix = xgboost.DMatrix(x, label_lower_bound=bounds[:, 0], label_upper_bound=bounds[:, 1])
     return xgboost.train({"objective": "survival:aft", "max_depth": 3}, matrix, 4), x
@@ -92,6 +90,8 @@ regressor("cox", target="positive", objective="survival:cox")
 KINDS["xgboost-aft"] = cache(_survival)
 regressor("logistic", target="share", objective="reg:logistic")
 regressor("quantiles", objective="reg:quantileerror", quantile_alpha=[0.1, 0.9])
+if XGBOOST >= (3, 3):
+    regressor("expectiles", objective="reg:expectileerror", expectile_alpha=[0.1, 0.5, 0.9])
 regressor("targets", target="pair")
 regressor("vector-leaves", target="pair", multi_strategy="multi_output_tree")
 regressor("pruned", tree_method="exact", gamma=12, max_depth=5)

@@ -40,7 +40,7 @@ def predict(
     chosen = subject.load(model, None, missing, trust_pickle)
     wanted = chosen.output_or_default(output)
     reader = Reader(data, chosen.signature, label)
-    predictor = Predictor(chosen.trained.model, chosen.profile)
+    predictor = Predictor(chosen.trained.model, n_jobs=1)
 
     def line(cells: list[object]) -> bytes:
         return write.line(map(terminal.safe, cells) if sys.stdout.isatty() else cells).encode(

@@ -1,112 +1,139 @@
 """The object that `watchybench.compile` returns."""
 
-import ctypes
-import warnings
-from collections.abc import Mapping
+import pickle
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from watchybench import boards, exactness
-from watchybench.codegen import strategies
-from watchybench.compiler.request import Request
 from watchybench.errors import InputError
-from watchybench.model import evaluate
 from watchybench.model.arrays import Rows
 from watchybench.model.narrowing import Singles, narrow
 from watchybench.model.signature import Output
 from watchybench.model.trained import Model
-from watchybench.targets import toolchain
+from watchybench.predictor import inputs, library, sources
+from watchybench.predictor.bridge import Call, Ending
+from watchybench.predictor.estimator import Estimator
+from watchybench.predictor.gaps import Ranked
+from watchybench.predictor.inputs import FLOATS
+from watchybench.predictor.library import Library
+
+_PICKLE_FORMAT = 1
+_PAIRS = {"sigmoid": Ending.PAIR_OF_SHARES, "step": Ending.PAIR_OF_SHARES, "tanh": Ending.PAIR_OF_SIGNS}
 
 
-class Predictor:
+class NoProbabilitiesError(InputError, AttributeError):
+    """It is an AttributeError too, since scikit-learn asks `hasattr(model, "predict_proba")`."""
+
+
+class Predictor(Estimator):
     """Follows scikit-learn's conventions, and gives the trainer's answers for float32 and float64 rows.
 
     Its methods take rows by features: an array, a list of rows or a pandas frame, whose columns are matched
-    by name. A category is given by its value or, where the values are words, by its code.
+    by name. A category is given by its value or, where the values are words, by its code. Any number of
+    threads may call them at once.
     """
 
-    def __init__(self, model: Model, profile: Rows | None = None) -> None:
-        self._model = model
-        self.signature = signature = model.signature
-        self.n_features_in_ = len(signature.features)
-        names = [feature.name for feature in signature.features]
-        if None not in names:
-            self.feature_names_in_ = np.array(names, dtype=object)
+    def __init__(self, model: Model | Library, *, n_jobs: int | None = None) -> None:
+        self._library = built = model if isinstance(model, Library) else library.of_model(model)
+        super().__init__(signature := built.signature, n_jobs)
+        self._numbers_suffice = all(map(inputs.takes_numbers, signature.features))
+        self._shape = (self.n_features_in_,)
+        outputs: tuple[Output, ...] = (
+            ("margins", "scores", "label") if signature.classes else ("margins", "scores")
+        )
+        self._calls = {output: Call(built, output) for output in outputs}
+        self._margins = self._calls["margins"]
+        self._decision = Call(built, "margins", flat=signature.outputs == 1)
         if signature.classes:
-            self.classes_ = np.array(signature.classes)
-        self._has_categories = any(feature.categories is not None for feature in signature.features)
+            self._predict = Call(built, "label", Ending.CLASS_VALUES)
+        else:
+            self._predict = Call(built, "scores", flat=signature.outputs == 1)
+        self._proba = None
+        if signature.targets or (signature.classes and signature.outputs > 1):
+            self._proba = self._calls["scores"]
+        elif signature.classes and signature.link.function in _PAIRS:
+            self._proba = Call(built, "scores", _PAIRS[signature.link.function])
 
-        request = Request(boards.board("native"))
-        self._library = _load(strategies.build(model, request, profile).files)
-        self._functions = {}
-        for output in ("margins", "scores", "label") if signature.classes else ("margins", "scores"):
-            function = self._functions[output] = getattr(self._library, f"{request.name}_{output}_batch")
-            function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
-            function.restype = None
+    @classmethod
+    def cached(
+        cls, model: object, options: str, load: Callable[[], Model], n_jobs: int | None
+    ) -> "Predictor":
+        """`load` imports the user's `model` with `options`, and is called only if the cache lacks it."""
+        source = sources.fingerprint(model)
+        return cls(library.of_source((source, options), load) if source else load(), n_jobs=n_jobs)
 
     def margins(self, x: Any) -> Singles:
         """The raw sums, rows by outputs."""
-        return self.run("margins", self._rows(x))
+        return self._answer(self._margins, x, self._numbers_suffice)
+
+    def decision_function(self, x: Any) -> Singles:
+        """The margins, with a lone output as one number for each row."""
+        return self._answer(self._decision, x, self._numbers_suffice)
 
     def predict(self, x: Any) -> NDArray[Any]:
         """A classifier's labels. Otherwise the scores: one for each row, or rows by targets."""
-        if self.signature.classes:
-            return np.asarray(self.classes_[self.run("label", self._rows(x))])
-        scores = self.run("scores", self._rows(x))
-        return scores[:, 0] if self.signature.outputs == 1 else scores
+        if self.signature.targets:
+            return self.signature.target_labels(self._answer(self._margins, x, self._numbers_suffice))
+        return self._answer(self._predict, x, self._numbers_suffice)
 
-    def predict_proba(self, x: Any) -> Singles:
-        """Rows by classes, in the order of `classes_`."""
-        if not self.signature.classes:
-            raise InputError("This model is not a classifier, so it has no probabilities. Use predict.")
-        scores = self.run("scores", self._rows(x))
-        if self.signature.outputs > 1:
-            return scores
-        function = self.signature.link.function
-        if function not in ("sigmoid", "step", "tanh"):
-            raise InputError(
+    @property
+    def predict_proba(self) -> Callable[[Any], Singles]:
+        """predict_proba(x): rows by classes, in the order of `classes_`."""
+        if self._proba:
+            return self._predict_proba
+        if self.signature.classes:
+            raise NoProbabilitiesError(
                 f"The scores of this model ({self.signature.source}) are not probabilities. Use margins."
             )
-        second = (1 + scores) / 2 if function == "tanh" else scores
-        return np.hstack([1 - second, second])
+        raise NoProbabilitiesError("This model is not a classifier, so it has no probabilities. Use predict.")
+
+    def _predict_proba(self, x: Any) -> Singles:
+        assert self._proba
+        return self._answer(self._proba, x, self._numbers_suffice)
 
     def run(self, output: Output, rows: Rows) -> NDArray[Any]:
         """One of the C entry points, on a float array. A category is its code, and a label an index."""
-        if rows.ndim != 2 or rows.shape[1] != self.n_features_in_:
+        if output not in self._calls:
+            raise InputError(f"This model gives {' and '.join(self._calls)}, not {output}.")
+        return self._answer(self._calls[output], rows, True)
+
+    def _answer(self, call: Call, x: Any, numbers_suffice: bool) -> NDArray[Any]:
+        if not (type(x) is np.ndarray and numbers_suffice and x.dtype in FLOATS):
+            x = inputs.rows_of(x, self.signature, numbers_suffice)
+        shape = x.shape
+        if shape[1:] != self._shape:
+            hint = " One row is x.reshape(1, -1)." if shape == self._shape else ""
             raise InputError(
-                f"The model takes rows of {self.n_features_in_} features, not the shape {rows.shape}."
+                f"The model takes rows of {self.n_features_in_} features, not the shape {shape}.{hint}"
             )
-        if output not in self._functions:
-            raise InputError(f"This model gives {' and '.join(self._functions)}, not {output}.")
-        singles, lost = narrow(self._model, rows)
-        labels = output == "label"
-        out = (
-            np.empty(len(rows), np.int32)
-            if labels
-            else np.empty((len(rows), self.signature.outputs), np.float32)
-        )
-        self._functions[output](singles.ctypes.data, len(singles), out.ctypes.data)
+        out = np.empty(shape[:1] + call.columns, call.dtype)
+        unsure = call.fill(x, out) if shape[0] < call.few_rows else call.fill_in_pieces(x, out, self.n_jobs)
+        return self._answer_carefully(call, x) if unsure else out
+
+    def _answer_carefully(self, call: Call, rows: Rows) -> NDArray[Any]:
+        """Float64 rows that the bridge could not round."""
+        singles, lost = narrow(self._library.model, rows)
+        out = self._answer(call, singles, True)
         if lost.any():
-            margins = evaluate.margins(self._model, rows[lost])
-            out[lost] = exactness.answers(self.signature, output, margins)
+            ranked, by_ranks = self._ranked
+            same = Call(by_ranks._library, call.output, call.ending, flat=call.flat)
+            out[lost] = by_ranks._answer(same, ranked.rows(rows[lost]), True)
         return out
 
-    def _rows(self, x: Any) -> Rows:
-        if type(x) is np.ndarray and x.dtype.kind in "fiub" and not self._has_categories:
-            return x if x.dtype == np.float32 else x.astype(np.float64, copy=False)
-        from watchybench.tables import Reader
+    @cached_property
+    def _ranked(self) -> tuple[Ranked, "Predictor"]:
+        ranked = Ranked(self._library.model)
+        return ranked, Predictor(ranked.forest, n_jobs=self.n_jobs)
 
-        reader = Reader(x, self.signature)
-        rows = reader.whole().rows
-        for note in reader.notes:
-            warnings.warn(note, stacklevel=3)
-        return rows
+    def __getstate__(self) -> dict[str, Any]:
+        """The model and not its code, which is built for the CPU that unpickles it."""
+        return {"format": _PICKLE_FORMAT, "model": self._library.pickled_model, "n_jobs": self.n_jobs}
 
-
-def _load(files: Mapping[str, str]) -> ctypes.CDLL:
-    """Builds the C for this CPU. Calls through ctypes release the GIL."""
-    compiler = toolchain.native()
-    objects = compiler.objects(files, ["-fPIC", "-fno-semantic-interposition"])
-    return ctypes.CDLL(str(compiler.link(objects, ["-shared", "-lm"], "model.so")))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _PICKLE_FORMAT:
+            raise InputError("This predictor was pickled by a later release of watchybench. Upgrade it.")
+        built = library.of_source(("predictor", state["model"]), lambda: pickle.loads(state["model"]))
+        Predictor.__init__(self, built, n_jobs=state["n_jobs"])

@@ -1,4 +1,5 @@
-"""C for a PC. The kernels are the fixed C files here; the Python writes the tables and macros that they read."""
+"""C for a PC. The kernels are the fixed C files here; the Python writes the tables and macros that they
+read."""
 
 from watchybench.codegen.host.files import core
 

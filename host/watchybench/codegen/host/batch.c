@@ -28,14 +28,25 @@ HELPER floats margins_of(const sum_t *sums, int output)
 #endif
 }
 
-HELPER void put_outputs(const sum_t *sums, float *out)
+HELPER void put_outputs(const sum_t *sums, int linked, float *out)
 {
+#ifdef LINK_SCALE
+    floats values[WIDTH_OUT];
+    EACH_OUTPUT(i)
+        values[i] = margins_of(sums, i);
+    if (linked)
+        link_outputs(values);
+#define VALUES(output) values[output]
+#else
+    (void)linked;
+#define VALUES(output) margins_of(sums, output)
+#endif
 #if WIDTH_OUT >= 4
     for (int next = 0; next < WIDTH_OUT; next += 4) {
         const int first = next + 4 < WIDTH_OUT ? next : WIDTH_OUT - 4;
         words quads[4];
         UNROLLED for (int i = 0; i < 4; i++)
-            quads[i] = (words)margins_of(sums, first + i);
+            quads[i] = (words)VALUES(first + i);
         transpose(quads);
         UNROLLED for (int i = 0; i < 4; i++)
             store_quads(out + i * WIDTH_OUT + first, WIDTH_OUT, quads[i]);
@@ -43,7 +54,7 @@ HELPER void put_outputs(const sum_t *sums, float *out)
 #else
     float margins[WIDTH_OUT][LANES];
     UNROLLED for (int output = 0; output < WIDTH_OUT; output++) {
-        const floats own = margins_of(sums, output);
+        const floats own = VALUES(output);
         memcpy(margins[output], &own, sizeof own);
     }
     for (int lane = 0; lane < LANES; lane++)
@@ -61,14 +72,14 @@ HELPER void put_classes(const sum_t *sums, int32_t *out)
         const floats rival = margins_of(sums, output);
         const words wins = rival > best;
         label ^= wins & (label ^ output);
-        best = (floats)((wins & (words)rival) | (~wins & (words)best));
+        best = chosen(wins, rival, best);
     }
     memcpy(out, &label, sizeof label);
 }
 #endif
 
-/* Fills `margins` or `labels`, and returns how many rows it took. */
-static APART size_t run_blocks(const float *x, size_t rows, float *margins, int32_t *labels)
+/* Fills `out` with margins or, if `linked`, scores; or else fills `labels`. It returns how many rows it took. */
+static APART size_t run_blocks(const float *x, size_t rows, float *out, int linked, int32_t *labels)
 {
     ALIGNED sum_t sums[WIDTH_OUT * BLOCK];
     size_t done = 0;
@@ -78,8 +89,8 @@ static APART size_t run_blocks(const float *x, size_t rows, float *margins, int3
         const size_t count = rows - done < BLOCK ? (rows - done) / LANES * LANES : BLOCK;
         sum_block(x + done * WIDTH_IN, count, rows - done - count, sums);
         for (size_t row = 0; row < count; row += LANES) {
-            if (margins)
-                put_outputs(sums + row, margins + (done + row) * WIDTH_OUT);
+            if (out)
+                put_outputs(sums + row, linked, out + (done + row) * WIDTH_OUT);
 #ifdef LABEL_THRESHOLD
             else
                 put_classes(sums + row, labels + done + row);
@@ -90,14 +101,14 @@ static APART size_t run_blocks(const float *x, size_t rows, float *margins, int3
     (void)labels;
     return done;
 }
-#define IN_BLOCKS(margins, labels) (rows < FEWEST_ROWS ? 0 : run_blocks(x, rows, margins, labels))
+#define IN_BLOCKS(out, linked, labels) (rows < FEWEST_ROWS ? 0 : run_blocks(x, rows, out, linked, labels))
 #else
-#define IN_BLOCKS(margins, labels) 0
+#define IN_BLOCKS(out, linked, labels) 0
 #endif
 
 static APART void all_rows(const float *x, size_t rows, float *out)
 {
-    for (size_t row = IN_BLOCKS(out, NULL); row < rows; row++)
+    for (size_t row = VECTOR < LEAST_VECTOR ? 0 : IN_BLOCKS(out, 0, NULL); row < rows; row++)
         ENTRY(margins)(x + row * WIDTH_IN, out + row * WIDTH_OUT);
 }
 
@@ -112,7 +123,21 @@ void ENTRY(margins_batch)(const float *x, size_t rows, float *out)
 #ifdef LABEL_THRESHOLD
 void ENTRY(label_batch)(const float *x, size_t rows, int32_t *out)
 {
-    for (size_t row = IN_BLOCKS(NULL, out); row < rows; row++)
+    for (size_t row = IN_BLOCKS(NULL, 0, out); row < rows; row++)
         out[row] = ENTRY(label)(x + row * WIDTH_IN);
+}
+#endif
+
+#ifdef LINK_SCALE
+void ENTRY(scores)(const float *x, float *out)
+{
+    ENTRY(margins)(x, out);
+    link_row(out);
+}
+
+void ENTRY(scores_batch)(const float *x, size_t rows, float *out)
+{
+    for (size_t row = IN_BLOCKS(out, 1, NULL); row < rows; row++)
+        ENTRY(scores)(x + row * WIDTH_IN, out + row * WIDTH_OUT);
 }
 #endif

@@ -56,7 +56,8 @@ HELPER void rank_unit(const float *x, size_t rows, bytes *ranks)
             UNROLLED for (int v = 0; v < 4; v++) {
                 keys[v] = keys_of(bits[v][column_place[column]], missing);
 #if BANDED
-                keys[v] = banded(keys[v], all_words(column_band_low[column]), all_words(column_band_high[column]), missing);
+                const words low = all_words(column_band_low[column]), high = all_words(column_band_high[column]);
+                keys[v] = banded(keys[v], low, high, missing);
 #endif
             }
             ranks[column * UNITS] = search(keys, column_limits + column_first[column], column_levels[column]);
@@ -76,7 +77,8 @@ HELPER void rank_unit(const float *x, size_t rows, bytes *ranks)
 #if OBLIVIOUS
 #define NEXT_TEST(u) if (u < units) leaf##u = count_bytes_above(plus(leaf##u, leaf##u), rank[u], limit);
 #else
-#define NEXT_TEST(u) if (u < units) leaf##u = where_both(rank[u], limit, leaf##u, all_bytes(test_leaf[test]), fresh, leaf##u);
+#define NEXT_TEST(u) \
+    if (u < units) leaf##u = where_both(rank[u], limit, leaf##u, all_bytes(test_leaf[test]), fresh, leaf##u);
 #endif
 #define KEEP_LEAF(u) if (u < units) found[u] = leaf##u;
 

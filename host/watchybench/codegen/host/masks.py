@@ -110,7 +110,7 @@ def kernel(ensemble: Ensemble, form: Masks) -> Kernel:
         return result
     table = np.frombuffer(entries(form.axes, form.boxes(), form.chunks), "<i4")
     result.words("entries", table.tolist())
-    result.values["CHUNKS"] = form.chunks
+    result.values |= {"AXES": len(form.axes), "CHUNKS": form.chunks}
     if isinstance(form, Rules):
         _add_rules(result, ensemble, form)
     else:

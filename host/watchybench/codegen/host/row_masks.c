@@ -15,7 +15,12 @@ void ENTRY(margins)(const float *x, float *out)
 /* Each bit is a box of inputs. A rank's entry clears those that it lies outside of. */
 #define PARTS (CHUNKS * 64 / VECTOR)
 #define ENTRY_BYTES (64 * CHUNKS)
+#if CHUNKS < 5
 #define TAKE(rank, first, stride) keep_boxes(boxes, rank, (first) * ENTRY_BYTES);
+#else
+/* Long entries come from the second cache. With every rank known first, more of them are on their way at once. */
+#define TAKE(rank, first, stride) *next++ = (uint32_t)((rank) + (size_t)(first));
+#endif
 
 /* The empty statements keep GCC from computing every address first, and spilling them. */
 HELPER void keep_boxes(words *boxes, size_t rank, ptrdiff_t first)
@@ -37,7 +42,15 @@ HELPER void find_boxes(const float *x, words *boxes)
 {
     UNROLLED for (int i = 0; i < PARTS; i++)
         boxes[i] = all_words(-1);
+#if CHUNKS < 5
     EACH_AXIS(TAKE)
+#else
+    uint32_t found[AXES], *next = found;
+    EACH_AXIS(TAKE)
+    __asm__("" : "+m"(found));
+    for (int axis = 0; axis < AXES; axis++)
+        keep_boxes(boxes, found[axis], 0);
+#endif
 }
 
 #if defined(HEIGHT)
@@ -54,9 +67,10 @@ HELPER unsigned_words sum_lanes(const words *boxes, int lane)
     unsigned_words sums[SUMS] = {(unsigned_words)load_words(lane_base + lane)};
     UNROLLED for (int chunk = 0; chunk < CHUNKS; chunk++) {
         const unsigned_words bits = (unsigned_words)boxes[(16 * chunk + lane) / LANES];
+        const int32_t *own = changes + 16 * 32 * chunk + lane;
         UNROLLED for (int bit = 0; bit < 32; bit++)
             if (32 * chunk + bit < HEIGHT)
-                sums[bit % SUMS] = add_where_negative(sums[bit % SUMS], (words)(bits << bit), changes + 16 * (32 * chunk + bit) + lane);
+                sums[bit % SUMS] = add_where_negative(sums[bit % SUMS], (words)(bits << bit), own + 16 * bit);
     }
     UNROLLED for (int half = SUMS / 2; half; half /= 2)
         UNROLLED for (int i = 0; i < half; i++)

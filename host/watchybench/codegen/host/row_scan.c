@@ -44,7 +44,7 @@ HELPER words ranks_of(const float *x, int column, const int32_t *limit, int coun
 
 HELPER void rank_row(const float *x, byte_table *ranks)
 {
-    sixteen pieces[8];
+    sixteen pieces[16];
     const int32_t *limits = column_limits;
     UNROLLED for (int piece = 0; piece < NUMERIC_PIECES; piece++) {
         words wide[16 / LANES];

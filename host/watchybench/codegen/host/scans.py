@@ -80,7 +80,7 @@ def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
             idle = (IDLE,) * (height - len(tree.tests))
             lane = []
             for n, test in enumerate(idle + tree.tests if scans.oblivious else tree.tests + idle):
-                lane += [places[test][0], places[test][1] - _BIAS]
+                lane += [_signed(places[test][0]), places[test][1] - _BIAS]
                 if not scans.oblivious:
                     lane.append(_signed(tree.divides[n]) if n < len(tree.divides) else 0)
             lanes.append(lane)

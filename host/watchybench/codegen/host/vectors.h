@@ -63,7 +63,7 @@ HELPER bytes plus(bytes a, bytes b) { return (bytes)((unsigned_bytes)a + (unsign
  *   load_quads, store_quads       four words from or to each of rows 0, 4, 8 ..., `stride` words apart
  *   zip_low, zip_high             the words of two vectors in turn, within each four
  *   narrowed(words)               16 words, each within a byte's range, as bytes
- *   byte_table, table_of, shuffle up to 128 bytes in registers, and a lookup in them
+ *   byte_table, table_of, shuffle up to 256 bytes in registers, and a lookup in them
  */
 #define DOUBLED_LOOKUP(name, half, size)                                                   \
     HELPER words name(const void *table, int count, words index)                           \

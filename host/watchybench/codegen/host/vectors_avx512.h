@@ -69,7 +69,7 @@ HELPER words zip_low(words a, words b) { return (words)_mm512_unpacklo_epi32(Z(a
 HELPER words zip_high(words a, words b) { return (words)_mm512_unpackhi_epi32(Z(a), Z(b)); }
 HELPER sixteen narrowed(const words *wide) { return (sixteen)_mm512_cvtepi32_epi8(Z(wide[0])); }
 
-typedef struct { __m512i half[2]; } byte_table;
+typedef struct { __m512i quarter[4]; } byte_table;
 
 HELPER __m512i joined(const sixteen *pieces, int count)
 {
@@ -81,14 +81,18 @@ HELPER __m512i joined(const sixteen *pieces, int count)
 
 HELPER void table_of(const sixteen *pieces, int count, byte_table *table)
 {
-    table->half[0] = joined(pieces, count);
-    table->half[1] = count > 4 ? joined(pieces + 4, count - 4) : table->half[0];
+    UNROLLED for (int i = 0; i < 4; i++)
+        table->quarter[i] = count > 4 * i ? joined(pieces + 4 * i, count - 4 * i) : _mm512_setzero_si512();
 }
 
 HELPER bytes shuffle(const byte_table *table, int count, bytes index)
 {
     if (count <= 4)
-        return (bytes)_mm512_permutexvar_epi8(Z(index), table->half[0]);
-    return (bytes)_mm512_permutex2var_epi8(table->half[0], Z(index), table->half[1]);
+        return (bytes)_mm512_permutexvar_epi8(Z(index), table->quarter[0]);
+    const __m512i low = _mm512_permutex2var_epi8(table->quarter[0], Z(index), table->quarter[1]);
+    if (count <= 8)
+        return (bytes)low;
+    const __m512i high = _mm512_permutex2var_epi8(table->quarter[2], Z(index), table->quarter[3]);
+    return (bytes)_mm512_mask_mov_epi8(low, _mm512_movepi8_mask(Z(index)), high);
 }
 #endif

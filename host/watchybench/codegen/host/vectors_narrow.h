@@ -91,7 +91,11 @@ HELPER sixteen narrowed(const words *wide)
 
 #if (VECTOR == 16 || VECTOR == 32) && defined(USES_VECTORS)
 HELPER words count_above(words count, words a, words b) { return count - (a > b); }
-HELPER bytes count_bytes_above(bytes count, bytes a, bytes b) { return (bytes)((unsigned_bytes)count - (unsigned_bytes)(a > b)); }
+HELPER bytes count_bytes_above(bytes count, bytes a, bytes b)
+{
+    return (bytes)((unsigned_bytes)count - (unsigned_bytes)(a > b));
+}
+
 HELPER words where_above(words a, words b, words then, words rest) { return rest ^ ((a > b) & (then ^ rest)); }
 
 HELPER unsigned_words add_where_negative(unsigned_words sum, words sign, const int32_t *values)
@@ -111,20 +115,29 @@ HELPER bytes where_both(bytes a, bytes b, bytes c, bytes d, bytes then, bytes re
 
 #if SHUFFLES
 /* A negative index finds zero. So each piece holds its difference from the one before, and is asked in turn. */
-typedef struct { bytes change[8]; } byte_table;
+typedef struct { bytes change[16]; } byte_table;
 
 HELPER void table_of(const sixteen *pieces, int count, byte_table *table)
 {
     UNROLLED for (int i = 0; i < count; i++)
-        table->change[i] = repeated(i ? pieces[i] ^ pieces[i - 1] : pieces[0]);
+        table->change[i] = repeated(i % 8 ? pieces[i] ^ pieces[i - 1] : pieces[i]);
+}
+
+HELPER bytes shuffle128(const bytes *change, int count, bytes index)
+{
+    bytes found = shuffle16(change[0], index);
+    UNROLLED for (int i = 1; i < 8; i++)
+        if (i < count)
+            found ^= shuffle16(change[i], index = plus(index, all_bytes(-16)));
+    return found;
 }
 
 HELPER bytes shuffle(const byte_table *table, int count, bytes index)
 {
-    bytes found = shuffle16(table->change[0], index);
-    UNROLLED for (int i = 1; i < count; i++)
-        found ^= shuffle16(table->change[i], index -= 16);
-    return found;
+    const bytes low = shuffle128(table->change, count, index), zero = {0};
+    if (count <= 8)
+        return low;
+    return where_both(zero, index, zero, zero, shuffle128(table->change + 8, count - 8, index & 127), low);
 }
 #endif
 #endif

@@ -14,7 +14,8 @@ def tests_of(root: Node) -> list[int]:
 
 
 def joined(grid: Grid, trees: Iterable[Tree], most: int, growth: int) -> list[Tree]:
-    """Each tree joins the recent one that grows least: to `most` tests, and `growth` more than the pair had."""
+    """Each tree joins the recent one that grows least: to `most` tests, and `growth` more than the pair
+    had."""
     result = []
     for output, own in groupby(trees, lambda tree: tree.output):
         kept: list[tuple[Node, int, set[int]]] = []

@@ -1,7 +1,8 @@
 """One row through small forests, by tables with an entry for each rank of each feature.
 
 A box is the rows that take some path. It gets a bit, and a feature's entry clears the bits of the boxes that
-its rank lies outside of, so ANDing a row's entries leaves the boxes that hold the row. There are three endings:
+its rank lies outside of, so ANDing a row's entries leaves the boxes that hold the row. There are three
+endings:
 
 - Leaves: the boxes are the leaves, as in QuickScorer. Each tree's one set bit picks its value.
 - Rules: a tree is its leftmost leaf plus, for each test where the row turns right, the change in the leftmost
@@ -188,7 +189,7 @@ class Cells:
 
     def sums(self, ensemble: Ensemble) -> Ints:
         """Cells by outputs. The last axis changes fastest."""
-        right = {}
+        right: dict[int, Bools] = {}
         stride = self.count
         for axis in self.axes:
             stride //= axis.ranks

@@ -28,16 +28,23 @@ class Scans:
         return [self.trees[first : first + GROUP] for first in range(0, len(self.trees), GROUP)]
 
 
+RowForm = Scans | Masks
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     ensemble: Ensemble
     scanned: list[Tree]
     walked: list[Tree]
-    row: Scans | Masks | None
-    """How one row takes the scanned trees. It walks them if this is None, or needs what the CPU lacks."""
+    row: RowForm | None
+    """How one row takes the scanned trees with AVX-512. It walks them if this is None."""
+    narrow_row: RowForm | None
+    """The same for other vectors. It walks them too where the CPU lacks what this needs."""
     batch: Scans | None
     """Present if any tree is scanned."""
     block: int
     """The rows that a batch takes at a time. 0 if their sums would take too much stack."""
     fewest_rows: int
     """Fewer than these go singly."""
+    least_vector: int = 0
+    """With vectors of fewer bytes, all margins come quicker singly."""

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from watchybench.compiler.ensemble import Ensemble, Node, Tree, depth, lower, nodes
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.host import columns, costs, masks, scan
 from watchybench.compiler.host.columns import Columns
 from watchybench.compiler.host.joining import joined, tests_of
-from watchybench.compiler.host.plan import GROUP, Plan, Scans
+from watchybench.compiler.host.plan import GROUP, Plan, RowForm, Scans
 from watchybench.compiler.host.scan import Scan
 from watchybench.model.forest import Forest
 
@@ -19,7 +20,7 @@ _MOST_TESTS = 127
 _DEEPEST_SPLIT = 48
 _DEEPEST_MASKED = 31
 _LEAST_SCAN_CYCLES = 70
-_MOST_PIECES = 8
+_MOST_PIECES = 16
 _MOST_ROW_TREES = 16384
 """Each takes a byte of stack."""
 _BLOCK_STACK = 40 * 1024
@@ -27,6 +28,8 @@ _BLOCKS = (512, 256, 128, 64)
 _MOST_TABLE_BYTES = 1280 * 1024
 _MOST_CELL_BYTES = 128 * 1024
 _MOST_CHUNKS = 32
+_MOST_MASKED_VALUES = 1024
+"""Each is a statement."""
 _MOST_RANKS = 273
 """Two comparisons of 16 thresholds find one of so many."""
 _JOINED_TESTS = 5000
@@ -98,6 +101,10 @@ class _Scanner:
         for most in sorted({self.tallest, 7, 15, 31}) if self.joins else ():
             if most >= self.tallest:
                 forests.append(joined(self.grid, forests[-1], most, most))
+        # A group takes as long as its tallest tree, so spare lanes take parts of the tall ones.
+        for share in (0.8, 0.65, 0.5) if len(self.trees) < 2 * GROUP else ():
+            if (most := int(share * self.tallest)) > 2 * self.deepest:
+                forests.append([part for tree in self.whole for part in scan.split(tree, most)])
         for trees in forests:
             for step in (4, 2, 1):
                 scans = [scan.scan(tree, step) for tree in trees]
@@ -132,24 +139,33 @@ class _Scanner:
             if costs.table_bytes(cells := masks.Cells(axes), outputs) <= min(_MOST_CELL_BYTES, self.room):
                 yield cells
         for form in forms:
+            if (
+                isinstance(form, masks.Leaves)
+                and len(form.trees) * ensemble.lanes.width > _MOST_MASKED_VALUES
+            ):
+                continue
             fits = costs.table_bytes(form, outputs) <= min(_MOST_TABLE_BYTES, self.room)
             if fits and not isinstance(form, masks.Cells) and form.chunks <= _MOST_CHUNKS:
                 yield form
 
-    def cost(self, form: Scans | masks.Masks) -> float:
-        return costs.row(form, self.ensemble.signature.outputs, self.ensemble.lanes.width)
+    def cost(self, form: RowForm, vectors: costs.Vectors = costs.AVX512) -> float:
+        return costs.row(form, self.ensemble.signature.outputs, self.ensemble.lanes.width, vectors)
 
-    def row(self) -> Scans | masks.Masks | None:
-        forms: list[Scans | masks.Masks] = [*self._row_masks()]
+    def rows(self) -> list[RowForm | None]:
+        """The best form for AVX-512, and for narrower vectors."""
+        forms: list[RowForm] = [*self._row_masks()]
         if min(map(self.cost, forms), default=math.inf) > _LEAST_SCAN_CYCLES:
             forms += self._row_scans()
-        return min(forms, key=self.cost, default=None)
+        return [
+            min(forms, key=partial(self.cost, vectors=vectors), default=None)
+            for vectors in (costs.AVX512, costs.NARROW)
+        ]
 
 
 def plan(forest: Forest, room: float = math.inf) -> Plan:
     """`room` bounds the bytes of the tables that grow faster than the forest."""
     ensemble = lower(forest, quantise(forest))
-    all_walked = Plan(ensemble, [], list(ensemble.trees), None, None, _block(ensemble, 0), 32)
+    all_walked = Plan(ensemble, [], list(ensemble.trees), None, None, None, _block(ensemble, 0), 32)
     if ensemble.fixed.sum_type == "double":
         return all_walked
     forms = {tree: form for tree in ensemble.trees if (form := scan.oblivious(tree))}
@@ -167,15 +183,19 @@ def plan(forest: Forest, room: float = math.inf) -> Plan:
         return all_walked
 
     scanner = _Scanner(ensemble, scanned, [forms[tree] for tree in scanned if natural], axes, room)
-    row, batch = scanner.row(), scanner.batch()
+    (row, narrow_row), batch = scanner.rows(), scanner.batch()
     singly = scanner.cost(row) if row else walking
+    masked = narrow_row is not None and not isinstance(narrow_row, Scans)
+    narrowly = scanner.cost(narrow_row, costs.NARROW) if narrow_row and masked else math.inf
     chosen = set(scanned)
     return replace(
         all_walked,
         scanned=scanned,
         walked=[tree for tree in ensemble.trees if tree not in chosen],
         row=row,
+        narrow_row=narrow_row,
         batch=batch,
         block=block,
         fewest_rows=min(block, max(16, round(1.5 * costs.least_batch(batch, width) / singly))),
+        least_vector=costs.least_vector(batch, width, singly, narrowly),
     )

@@ -73,7 +73,8 @@ def oblivious(tree: Tree) -> Scan | None:
 def split(tree: Tree, most: int) -> Iterator[Tree]:
     """Trees of at most `most` tests that add up to this one, which must be under half as deep.
 
-    A subtree is cut off and becomes a zero. With the path that leads to it, and zeros elsewhere, it is a tree.
+    A subtree is cut off and becomes a zero. With the path that leads to it, and zeros elsewhere, it is a
+    tree.
     """
     parts: list[Node] = []
     path: list[tuple[int, int]] = []

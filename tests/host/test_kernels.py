@@ -1,0 +1,173 @@
+"""Each of the PC's kernels against the trainer, on each instruction set that this CPU runs, under
+sanitizers."""
+
+import platform
+import subprocess
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.boosters import booster_of, chain_document, model_document, random_booster, tree_document
+from support.native import WARNINGS
+from support.rows import edge_rows
+from watchybench import exactness, importers
+from watchybench.boards import board
+from watchybench.codegen.strategies import generate
+from watchybench.compiler.host import costs, planner
+from watchybench.compiler.host.masks import Cells, Leaves, Rules
+from watchybench.compiler.host.plan import Scans
+from watchybench.compiler.request import Request
+
+SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+X86 = platform.machine() == "x86_64"
+AVX2 = X86 and b"__AVX2__" in subprocess.check_output(["cc", "-march=native", "-dM", "-E", "-"], input=b"")
+BUILDS = {
+    "native": ["clang", "-O1", "-march=native"] if X86 else ["clang", "-O1"],
+    "native sanitized": ["cc", *SANITIZED, *["-march=native"] * X86],
+    "avx2 sanitized": ["cc", *SANITIZED, *["-mavx2"] * AVX2],
+    "avx2": ["cc", "-O2", *["-mavx2"] * AVX2],
+    "sixteen bytes": ["cc", *SANITIZED, *["-mssse3"] * X86],
+    "default": ["cc", "-O2"],
+    "finite math": ["cc", "-O1", "-ffinite-math-only"],
+    "no vectors": ["cc", *SANITIZED, "-DWATCHYBENCH_NO_VECTORS"],
+}
+
+
+def answers(program, rows, command, folder, runner=()):
+    for name, text in program.files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    sources = [
+        str(Path(__file__).with_name("driver.c")),
+        *(name for name in program.files if name.endswith(".c")),
+    ]
+    rows.tofile(folder / "rows")
+    for step in (
+        [*command, *WARNINGS, "-I.", *sources, "-lm", "-o", "driver"],
+        [*runner, "./driver", "rows", "out"],
+    ):
+        done = subprocess.run(step, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[:4000]
+    return np.fromfile(folder / "out", np.float32).reshape(2, len(rows), -1)
+
+
+@cache
+def table(features=6):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, features))
+    y = x[:, 0] * x[:, 1] + np.sin(3 * x[:, -1]) + rng.normal(size=len(x))
+    return np.where(rng.random(x.shape) < 0.05, np.nan, x), y
+
+
+def catboost_model():
+    from catboost import CatBoostClassifier
+
+    x, y = table()
+    model = CatBoostClassifier(iterations=70, depth=8, thread_count=1, verbose=0, allow_writing_files=False)
+    return model.fit(x[:300], np.digitize(y[:300], [-1, 1]))
+
+
+def unpruned_forest():
+    from sklearn.ensemble import RandomForestClassifier
+
+    x, y = table(3)
+    return RandomForestClassifier(3, random_state=0).fit(x, y > 0)
+
+
+def stumps(values, thresholds):
+    trees = [
+        tree_document(
+            [1, -1, -1], [2, -1, -1], [n % 2, 0, 0], [threshold, value, -value / 3], [n % 2, 0, 0], 2
+        )
+        for n, (value, threshold) in enumerate(zip(values, thresholds, strict=True))
+    ]
+    return booster_of(model_document(trees, 2, base_score=0.0))
+
+
+def lopsided(size):
+    """Trees whose rare leaf dwarfs their usual ones, so that the sums must be wide."""
+    numbers = np.random.default_rng(0).uniform(1, 2, (400, 7)) * [1, 1, 1, 1, 1, 1, size]
+    shape = [1, 3, 5, -1, -1, -1, -1], [2, 4, 6, -1, -1, -1, -1], [0, 1, 1, 0, 0, 0, 0]
+    trees = [tree_document(*shape, own.astype(np.float32).tolist(), [0] * 7, 2) for own in numbers]
+    return booster_of(model_document(trees, 2, base_score=0.0))
+
+
+mixed = partial(random_booster, 1, features=9, classes=5, rounds=6, depth=5, categorical=2, thresholds=40)
+many_thresholds = partial(stumps, np.linspace(1, 2, 500).tolist(), np.linspace(-9, 9, 500).tolist())
+CASES = {
+    # The model, XGBoost's missing value, the one-row kernel to force, and the builds.
+    "cells": (
+        partial(random_booster, 2, features=3, classes=3, categorical=1, thresholds=3),
+        0.0,
+        Cells,
+        "native, default",
+    ),
+    "rules": (mixed, None, Rules, "native sanitized, avx2, finite math"),
+    "rules with long axes": (many_thresholds, None, Rules, "native, avx2 sanitized, default"),
+    "leaves": (mixed, 1.0, Leaves, "native sanitized, no vectors"),
+    "scans": (mixed, 0.0, Scans, "native sanitized, avx2, sixteen bytes, default"),
+    "scans of many features": (
+        partial(random_booster, 3, features=70, classes=2, rounds=300, depth=3, thresholds=3),
+        None,
+        Scans,
+        "native, avx2",
+    ),
+    "over 255 thresholds": (
+        partial(stumps, np.linspace(1, 2, 1200).tolist(), np.linspace(-9, 9, 1200).tolist()),
+        None,
+        Scans,
+        "native sanitized, sixteen bytes",
+    ),
+    "oblivious": (catboost_model, None, Scans, "native, avx2 sanitized"),
+    "split trees": (unpruned_forest, None, Scans, "native"),
+    "walks": (mixed, 0.0, None, "native sanitized, no vectors"),
+    "walks to vectors": (unpruned_forest, None, None, "default"),
+    "a deep chain": (lambda: booster_of(chain_document(2000)), None, None, "sixteen bytes"),
+    "64-bit sums": (partial(lopsided, 100), None, Scans, "native sanitized"),
+    "double sums": (partial(lopsided, 1e30), None, None, "sixteen bytes"),
+}
+
+
+def force(monkeypatch, kernel):
+    monkeypatch.setattr(costs, "walking", lambda depth: 1e6 if kernel else -1e6)
+    cost = costs.row
+    monkeypatch.setattr(
+        costs, "row", lambda form, *rest: cost(form, *rest) + 1e6 * (type(form) is not kernel)
+    )
+    monkeypatch.setattr(costs, "least_batch", lambda *_: 0)
+    monkeypatch.setattr(costs, "least_vector", lambda *_: 0)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_kernel(case, monkeypatch, tmp_path):
+    make, missing, kernel, builds = CASES[case]
+    trained = importers.load(make(), missing=missing)
+    force(monkeypatch, None if case == "a deep chain" else kernel)
+    plan = planner.plan(trained.model)
+    assert isinstance(plan.row, kernel or type(None))
+    assert plan.ensemble.fixed.sum_type == {"64-bit sums": "int64_t", "double sums": "double"}.get(
+        case, "int32_t"
+    )
+    assert case != "oblivious" or plan.batch.oblivious
+
+    program, rows = generate(trained.model, Request(board("native"))), edge_rows(trained.model, 1100)
+    expected = exactness.expect(trained, rows)
+    results = [answers(program, rows, BUILDS[build], tmp_path) for build in builds.split(", ")]
+    for margins, scores in results:
+        assert expected.mismatches("margins", margins) == expected.mismatches("scores", scores) == 0
+        assert margins.tobytes() == results[0][0].tobytes()
+
+
+def test_a_forest_is_shared_between_kernels(tmp_path):
+    document = chain_document(300)
+    deep = document["learner"]["gradient_booster"]["model"]["trees"]
+    small = [
+        tree_document([1, -1, -1], [2, -1, -1], [0] * 3, [n / 2, n, -n], [0] * 3, 1) for n in range(1, 40)
+    ]
+    trained = importers.load(booster_of(model_document([*small, *deep], 1)))
+    plan = planner.plan(trained.model)
+    assert (len(plan.scanned), len(plan.walked)) == (39, 1)
+    rows = edge_rows(trained.model, 700)
+    margins, _ = answers(generate(trained.model, Request(board("native"))), rows, BUILDS["avx2"], tmp_path)
+    assert exactness.expect(trained, rows).mismatches("margins", margins) == 0

@@ -1,15 +1,17 @@
 """The functions that Python users call. They print nothing, and raise WatchybenchError."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from watchybench import boards, subject
+from watchybench.codegen.micropython.native import without_link
 from watchybench.codegen.program import Program
 from watchybench.compiler.request import SHARED_RAM_BYTES, Request
 from watchybench.errors import InputError
 from watchybench.model.signature import Output
+from watchybench.model.trained import Model
 from watchybench.packaging import fit, folder, formats
 from watchybench.partitions import table_path
 from watchybench.predictor import Predictor
@@ -36,14 +38,23 @@ class Exported:
 
 
 def compile(
-    model: object, data: Any = None, *, missing: float | None = None, trust_pickle: bool = False
+    model: object,
+    data: Any = None,
+    *,
+    missing: float | None = None,
+    trust_pickle: bool = False,
+    n_jobs: int | None = None,
 ) -> Predictor:
     """Compiles a live model, a model file or a study name to native code, or finds it in the cache.
 
-    `data` holds typical rows, as a path, frame or array. They tune the speed, never the answers.
+    `data` is for typical rows, as in `export`. A PC's kernels do not depend on them, so it is not read.
+    `n_jobs` bounds the threads of a large batch.
     """
-    chosen = subject.load(model, data, missing, trust_pickle)
-    return Predictor(chosen.trained.model, chosen.profile)
+
+    def load() -> Model:
+        return subject.load(model, None, missing, trust_pickle).trained.model
+
+    return Predictor.cached(model, repr((missing, trust_pickle)), load, n_jobs)
 
 
 def export(
@@ -53,7 +64,8 @@ def export(
     *,
     name: str | None = None,
     project: bool = False,
-    board: str = DEFAULT_BOARD,
+    native: bool = False,
+    board: str | None = None,
     strategy: str | None = None,
     output: Output | None = None,
     data: Any = None,
@@ -66,21 +78,41 @@ def export(
     trust_pickle: bool = False,
 ) -> Exported:
     """Writes the model as source code in the folder `out`. The arguments are those of the command."""
-    lay_out, chip = formats.layout(format), boards.board(board)
+    formats.check(format)
+    chip = boards.board(board or DEFAULT_BOARD)
     if project and format != "esp-idf":
         raise InputError("--project needs --format esp-idf.")
+    if format != "micropython" and (native or chip.target == "micropython"):
+        raise InputError(f"{'--native' if native else '--board micropython'} needs --format micropython.")
     chosen = subject.load(model, data, missing, trust_pickle, label=label)
-    prefix = formats.symbol_prefix(name or chosen.name)
-    request = shared_chip_request(chosen, chip, strategy, output, flash, ram, tensors, prefix)
+    prefix = formats.symbol_prefix(name or chosen.name, format)
+    planned_for, compiled = boards.board("micropython") if format == "micropython" else chip, chosen
+    if native:
+        # All of a native module is loaded into the heap. The unix port runs the same C as a chip.
+        flash = flash or ram or planned_for.deploy_ram_bytes
+        planned_for = boards.board(DEFAULT_BOARD) if chip.isa == "host" else chip
+        compiled = replace(chosen, trained=replace(chosen.trained, model=without_link(chosen.trained.model)))
+    request = shared_chip_request(chosen, planned_for, strategy, output, flash, ram, tensors, prefix)
     table = None if partitions is None else Path(partitions)
-    program = fit.check(chosen.program, request, table).fitting_program(chosen.name)
-    renamed = (
-        [f"The name {name!r} is not safe in C, so it became {prefix}."] if name and name != prefix else []
-    )
-    notes = (*chosen.notes, *chosen.float32_notes, *renamed, *program.notes)
-    files = folder.write(
-        Path(out), prefix, _project(program, request, table) if project else lay_out(program)
-    )
+    program = fit.check(compiled.program, request, table).fitting_program(chosen.name)
+    notes = (*chosen.notes, *chosen.float32_notes, *program.notes)
+    if name and name != prefix:
+        language = "MicroPython" if format == "micropython" else "C"
+        notes += (f"The name {name!r} is not safe in {language}, so it became {prefix}.",)
+    if format == "micropython":
+        from watchybench.targets.micropython.export import native_module, viper_module
+
+        contents, advice = (
+            native_module(program, chosen.signature, chip)
+            if native
+            else viper_module(program, chip if board else None)
+        )
+        files, notes = folder.write(Path(out), prefix, contents), notes + advice
+    else:
+        lay_out = formats.FORMATS[format]
+        files = folder.write(
+            Path(out), prefix, _project(program, request, table) if project else lay_out(program)
+        )
     size = program.footprint
     return Exported(
         prefix,
@@ -114,8 +146,7 @@ def shared_chip_request(
     name: str,
 ) -> Request:
     """The request of `export` and `fit`, whose code shares a chip with the user's."""
-    if board.target == "micropython":
-        raise InputError("The board micropython runs no C. Name the chip, such as --board watchy-v3.")
+    default_ram = (board.target == "micropython" and board.deploy_ram_bytes) or SHARED_RAM_BYTES
     strategy = chosen.strategy_or_default(strategy)
     if tensors is not None and strategy != "tensor":
         raise InputError("--tensors needs --strategy tensor.")
@@ -124,7 +155,7 @@ def shared_chip_request(
         strategy,
         chosen.output_or_default(output),
         None if flash is None else parse_size(flash),
-        SHARED_RAM_BYTES if ram is None else parse_size(ram),
+        default_ram if ram is None else parse_size(ram),
         tensors,
         name,
     )

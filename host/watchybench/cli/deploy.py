@@ -64,7 +64,8 @@ def deploy(
         terminal.say(target.reason)
     chosen = subject.load(model, data, missing, trust_pickle, label=label, hold_out=True)
     main = chosen.strategy_or_default(strategy)
-    against = (_STUDY_COMPARISONS if chosen.is_study else "") if against is None else against
+    if against is None:
+        against = _STUDY_COMPARISONS if chosen.is_study and target.board.target != "micropython" else ""
     others = [subject.known_strategy(name) for name in options.names(against) if name != "none"]
     if tensors is not None and "tensor" not in (main, *others):
         raise InputError("--tensors needs the strategy tensor.")

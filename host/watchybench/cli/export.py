@@ -12,7 +12,7 @@ from watchybench.sizes import format_size
 
 def export(
     model: options.Model,
-    format: Annotated[str, typer.Option("--format", metavar="F", help="c, esp-idf or arduino.")],
+    format: Annotated[str, typer.Option("--format", metavar="F", help="c, esp-idf, arduino or micropython.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")],
     name: Annotated[
         str | None,
@@ -22,7 +22,13 @@ def export(
         bool,
         typer.Option("--project", help="With esp-idf: the whole test firmware, for idf.py or PlatformIO."),
     ] = False,
-    board: options.Board = "watchy-v3",
+    native: Annotated[
+        bool, typer.Option("--native", help="With micropython: the C as a native module, in place of viper.")
+    ] = False,
+    board: Annotated[
+        str | None,
+        typer.Option("--board", metavar="B", help="One of `watchybench boards`. [default: watchy-v3]"),
+    ] = None,
     strategy: options.Strategy = None,
     partitions: options.Partitions = None,
     output: options.Output = None,
@@ -35,10 +41,10 @@ def export(
     trust_pickle: options.TrustPickle = False,
     json: options.Json = False,
 ) -> None:
-    """Write a model as C, an ESP-IDF component or an Arduino library.
+    """Write a model as C, an ESP-IDF component, an Arduino library or a MicroPython module.
 
     It never overwrites a file that it did not write. --ram defaults to 16KiB, since the chip also runs
-    your code.
+    your code, and for MicroPython to 48KiB of its heap.
     """
     from watchybench import api
 
@@ -48,6 +54,7 @@ def export(
         format,
         name=name,
         project=project,
+        native=native,
         board=board,
         strategy=strategy,
         output=output,
@@ -60,13 +67,21 @@ def export(
         missing=missing,
         trust_pickle=trust_pickle,
     )
+    board = board or ("micropython" if format == "micropython" and not native else api.DEFAULT_BOARD)
     for note in done.notes:
         terminal.say(note)
     if json:
         terminal.emit_json(asdict(done) | {"board": board, "files": list(map(str, done.files))})
         return
+    count = f"{len(done.files)} files" if len(done.files) > 1 else done.files[0].name
     in_sram = f", {format_size(done.ram_bytes)} of it in SRAM" if done.ram_bytes else ""
-    terminal.emit(f"Wrote {len(done.files)} files to {out}, as {done.strategy} for {board}.")
+    terminal.emit(f"Wrote {count} to {out}, as {done.strategy} for {board}.")
+    if format == "micropython":
+        terminal.emit(
+            f"Copy the module to the device, import {done.name} and call {done.name}.{done.output}(): "
+            f"about {format_size(done.model_bytes)} of its memory."
+        )
+        return
     if project:
         terminal.emit("Build it there with `idf.py build` or `pio run`.")
         return

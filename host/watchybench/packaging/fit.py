@@ -108,6 +108,9 @@ def _limits(program: Program, request: Request, app: partitions.Partition | None
 
     size = footprint.model_bytes
     limit("flash", "--flash", size, request.flash, "It needs {}; --flash allows {}.")
+    if board.target == "micropython":
+        sentence = "It needs {} of MicroPython's heap; --ram allows {}, which a board with PSRAM can raise."
+        limit("ram", "Heap (--ram)", footprint.ram_bytes, request.ram, sentence)
     if app is not None:
         beside = f"ESP-IDF's {format_size(partitions.RUNTIME_BYTES)}"
         sentence = f"It needs {{}}; the app partition of {format_size(app.size)} leaves {{}} beside {beside}."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from watchybench.codegen.micropython.surface import is_taken
 from watchybench.codegen.program import Program
 from watchybench.codegen.text import c_identifier
 from watchybench.errors import InputError
@@ -24,10 +25,12 @@ _TAKEN_NAMES = re.compile(
 """A header by one of these names would hide the system's."""
 
 
-def symbol_prefix(name: str) -> str:
-    """The name itself, if it is safe as a C identifier and as a header's name. Otherwise the nearest."""
+def symbol_prefix(name: str, format: str = "c") -> str:
+    """The name itself, if it is safe as a C identifier and as a header's or module's name. Else the
+    nearest."""
     prefix = (name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else c_identifier(name))[:_LONGEST_NAME]
-    return f"{prefix}_model" if _TAKEN_NAMES.fullmatch(prefix) else prefix
+    taken = _TAKEN_NAMES.fullmatch(prefix) or (format == "micropython" and is_taken(prefix))
+    return f"{prefix}_model" if taken else prefix
 
 
 def plain_c(program: Program) -> Files:
@@ -63,10 +66,9 @@ FORMATS: dict[str, Callable[[Program], Files]] = {
 }
 
 
-def layout(name: str) -> Callable[[Program], Files]:
-    if name not in FORMATS:
-        raise InputError(f"There is no format {name!r}. The formats are {', '.join(FORMATS)}.")
-    return FORMATS[name]
+def check(name: str) -> None:
+    if name not in (known := (*FORMATS, "micropython")):
+        raise InputError(f"There is no format {name!r}. The formats are {', '.join(known)}.")
 
 
 def _render(template: str, program: Program, **values: object) -> str:

@@ -14,6 +14,7 @@ from watchybench.targets.esp32 import attached
 from watchybench.targets.esp32.flashing import Consent
 from watchybench.targets.esp32.target import Esp32
 from watchybench.targets.local import Native
+from watchybench.targets.micropython.target import MicroPython
 from watchybench.targets.target import Ask, CacheEstimate, Target
 
 __all__ = ["Ask", "CacheEstimate", "Target", "choose", "run"]
@@ -27,7 +28,7 @@ def choose(name: str | None, port: str | None = None, yes: bool = False, ask: As
     if board.target == "esp32":
         return Esp32(board, attached.required_port(port, ask, board), Consent(yes, ask))
     if board.target == "micropython":
-        raise InputError(f"{name} does not run the C harness.")
+        return MicroPython(board, port)
     if port:
         raise InputError(f"{name} has no serial port. Leave out --port, or name a physical board.")
     if board.target == "native":

@@ -14,6 +14,7 @@ from watchybench.boards import Board
 from watchybench.errors import ToolError
 from watchybench.targets import processes, qemu, toolchain
 from watchybench.targets.esp32 import ports, project, records, sdk
+from watchybench.targets.micropython import unix
 
 State = Literal["ok", "absent", "problem"]
 """Something absent limits what can be done. A problem stops `deploy`."""
@@ -33,6 +34,7 @@ def findings() -> Iterator[Finding]:
     for board in boards.boards().values():
         if board.target == "qemu":
             yield _tried(board.name, partial(_emulator, board), "absent", "watchybench setup emulator")
+    yield _tried("MicroPython", lambda: _version(unix.program()), "absent", "watchybench setup micropython")
     yield _tried("SDK", _sdk, "absent", "pip install platformio")
     yield _tried("esptool", lambda: _package("esptool"), "absent", "pip install esptool")
     yield _folder("cache", cache.root(), "WATCHYBENCH_CACHE")
@@ -46,7 +48,7 @@ def _tried(subject: str, look: Callable[[], str], failed: State, fix: str) -> Fi
     try:
         return Finding(subject, "ok", look())
     except (ToolError, OSError) as error:
-        return Finding(subject, failed, str(error).removesuffix(f" {toolchain.SETUP_HINT}"), fix)
+        return Finding(subject, failed, str(error).partition(" Run `watchybench setup")[0], fix)
 
 
 def _version(*command: str) -> str:

@@ -16,7 +16,7 @@ _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 def missing(packages: Sequence[str]) -> list[str]:
     """Those of the packages that are not installed."""
     if not shutil.which("apt-get"):
-        raise ToolError("The emulators are set up from Debian's packages, and this system has no apt-get.")
+        raise ToolError("These tools are set up from Debian's packages, and this system has no apt-get.")
     listing = processes.output(["dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n", *packages])[1]
     return [package for package in packages if f"{package} installed" not in listing.splitlines()]
 
@@ -31,9 +31,7 @@ def install_commands(packages: Sequence[str]) -> list[list[str]]:
 def fetch_trixie(folder: Path, binaries: Sequence[str], sources: Sequence[str]) -> None:
     """Downloads Debian 13's packages into `folder`, from this system's mirror, with signatures checked."""
     if not (archive := mirror()):
-        raise ToolError(
-            "The Xtensa compiler is assembled on Debian 12 or 13, and apt's sources list no Debian."
-        )
+        raise ToolError("These tools are set up on Debian 12 or 13, and apt's sources list no Debian.")
     for part in ("lists/partial", "cache/archives/partial"):
         (folder / part).mkdir(parents=True)
     lines = (f"{kind} [signed-by={_KEYRING}] {archive} trixie main\n" for kind in ("deb", "deb-src"))
@@ -48,7 +46,7 @@ def fetch_trixie(folder: Path, binaries: Sequence[str], sources: Sequence[str]) 
         "Dir::Cache": folder / "cache",
     }
     apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
-    with progress.step("Downloading Debian 13's Xtensa packages"):
+    with progress.step("Downloading Debian 13's packages"):
         for words in (["update"], ["download", *binaries], ["source", "--download-only", *sources]):
             processes.require(f"apt-get {words[0]}", [*apt, *words], cwd=folder)
 

@@ -1,0 +1,29 @@
+"""A model's C as a MicroPython native module: the glue, the Python half and the Makefile."""
+
+from dataclasses import replace
+
+from watchybench.codegen.micropython import surface
+from watchybench.codegen.program import Program
+from watchybench.codegen.text import render
+from watchybench.model.forest import Forest
+from watchybench.model.links import Link
+from watchybench.model.signature import Signature
+
+
+def without_link(forest: Forest) -> Forest:
+    """The link is applied in Python, since a native module cannot call the firmware's libm."""
+    return replace(forest, signature=replace(forest.signature, link=Link()))
+
+
+def files(program: Program, signature: Signature, architecture: str) -> dict[str, str]:
+    """`program` is of the forest without its link, and `signature` has it."""
+    name = program.name
+    python = f"{surface.heading(name, signature)}\nimport math\n\n{surface.surface(signature)}"
+    sources = {
+        **program.files,
+        f"{name}_module.c": render("micropython/module.c.j2", name=name, classifies=bool(signature.classes)),
+        f"{name}_scores.py": python,
+    }
+    compiled = sorted(path for path in sources if path.endswith((".c", ".py")))
+    makefile = render("micropython/Makefile.j2", name=name, architecture=architecture, sources=compiled)
+    return sources | {"Makefile": makefile}

@@ -1,0 +1,1 @@
+"""The board `micropython`: a device behind mpremote, or MicroPython's unix port."""

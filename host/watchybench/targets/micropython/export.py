@@ -1,0 +1,26 @@
+"""The files of `export --format micropython`, compiled where that is possible, with notes for the user."""
+
+from watchybench.boards import Board
+from watchybench.codegen.micropython import native
+from watchybench.codegen.program import Program
+from watchybench.model.signature import Signature
+from watchybench.targets.micropython import mpy
+
+Export = tuple[dict[str, str | bytes], tuple[str, ...]]
+
+
+def viper_module(program: Program, chip: Board | None) -> Export:
+    if chip is None or chip.target == "micropython":
+        return dict(program.files), ()
+    (text,), name = program.files.values(), program.name
+    note = f"Copy only one: {name}.mpy imports in less memory, but needs MicroPython 1.23 or later."
+    return {**program.files, f"{name}.mpy": mpy.from_viper(name, text, mpy.architecture_of(chip))}, (note,)
+
+
+def native_module(program: Program, signature: Signature, chip: Board) -> Export:
+    architecture, folder = mpy.architecture_of(chip), f"{program.name}_native"
+    sources = native.files(program, signature, architecture)
+    files: dict[str, str | bytes] = {f"{folder}/{path}": text for path, text in sources.items()}
+    if lacking := mpy.native_lacks(architecture):
+        return files, (f"Building {program.name}.mpy needs {' and '.join(lacking)}. See {folder}/Makefile.",)
+    return files | {f"{program.name}.mpy": mpy.from_native(program.name, sources)}, ()

@@ -1,0 +1,203 @@
+"""Viper and native modules on the real unix port, against the libraries that trained them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeClassifier
+
+import watchybench
+from support import micropython
+from support.boosters import (
+    booster_of,
+    boosters,
+    chain_document,
+    model_document,
+    random_booster,
+    tree_document,
+)
+from support.kinds import KINDS
+from support.native import outputs_of
+from support.rows import edge_rows
+from watchybench import exactness, importers, subject
+from watchybench.codegen.micropython.surface import surface
+from watchybench.errors import FitError, InputError
+from watchybench.model import links
+from watchybench.model.signature import Signature
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+BAD_CALLS = """
+from array import array
+import m
+row, out = array("f", [0] * m.FEATURES), array("f", [0] * m.OUTPUTS)
+def outcome(function, *arguments):
+    try:
+        function(*arguments)
+    except (TypeError, ValueError) as error:
+        return type(error).__name__
+for count in m.FEATURES, m.OUTPUTS:
+    bad = [None, 0, 4096, 1 << 70, 1.5, True, "text", len, [0.0] * count]
+    bad += [bytes(4 * count), bytearray(4 * count)]
+    bad += [array(code, [0] * count) for code in "dihB"] + [memoryview(bytes(count))]
+    short = [array("f", [0] * n) for n in (0, count - 1, count + 1)] + [memoryview(array("f", [0] * 99))[3:4]]
+    for values, name in (bad, "TypeError"), (short, "ValueError"):
+        for value in values:
+            as_row = [(m.label, value), (m.margins, value, out)]
+            for call in as_row if count == m.FEATURES else [(m.scores, row, value)]:
+                assert outcome(*call) == name, (call, outcome(*call))
+assert outcome(m.margins, row, memoryview(row)[1:4]) == "ValueError"
+assert m.label(memoryview(array("f", [0] * 99))[9 : 9 + m.FEATURES]) == m.label(row)
+print("alive")
+"""
+
+
+def check(folder, model, rows=None, **options):
+    watchybench.export(model, folder, "micropython", name="m", **options)
+    trained = subject.load(model, missing=options.get("missing")).trained
+    edges = edge_rows(trained.model, 250)
+    rows = edges if rows is None else np.vstack([rows, edges]).astype(np.float32)
+    expected, answers = exactness.expect(trained, rows), micropython.answers(folder, rows)
+    assert expected.by_trainer
+    for output in outputs_of(trained.model.signature):
+        assert expected.mismatches(output, answers[output]) == 0, output
+
+
+@pytest.mark.parametrize(
+    "name", ["d0_depth4", "d1_depth8", "d2_depth8", "d3_depth4", "d6_depth4", "d7_depth2", "d8_depth8"]
+)
+def test_the_bundled_study_sets(name, tmp_path):
+    check(tmp_path, name, subject.load(name).timed)
+
+
+LINKS = {
+    "identity": "xgboost-missing-zero",
+    "sigmoid": "lightgbm-one-vs-all",
+    "softmax": "xgboost-vector-classes",
+    "exp": "xgboost-poisson",
+    "softplus": "lightgbm-cross_entropy_lambda",
+    "signed_square": "lightgbm-sqrt",
+    "step": "xgboost-hinge",
+    "negative_exp": "sklearn-isolation",
+    "mean_and_variance": "catboost-RMSEWithUncertainty",
+}
+OTHER_KINDS = [
+    "lightgbm-zero-as-missing",
+    "lightgbm-codes",
+    "lightgbm-one-leaf",
+    "sklearn-forest-votes",
+    "sklearn-forest-targets",
+    "sklearn-histogram-categories",
+    "catboost-one-hot",
+]
+
+
+@pytest.mark.parametrize("kind", [*LINKS.values(), *OTHER_KINDS])
+def test_kinds_of_model(kind, tmp_path):
+    check(tmp_path, KINDS[kind]()[0])
+
+
+@pytest.mark.parametrize("function", links._FUNCTIONS)
+def test_every_link_on_extreme_margins(function, tmp_path):
+    link, margins = links.Link(function, 0.5), np.array([[3, -1], [-400, 400], [1e-9, -60], [0, 0]], float)
+    text = surface(Signature((), 2, link))
+    code = f"import math\ndef margins(x, out): out[:] = x\n{text}\nout = [0, 0]\n"
+    code += f"for x in {margins.tolist()}: scores(x, out); print(*map(float, out))"
+    scores = np.loadtxt(micropython.run(tmp_path, code).splitlines())
+    np.testing.assert_allclose(scores.astype(np.float32), link(margins).astype(np.float32), rtol=1e-6)
+
+
+@settings(max_examples=20)
+@given(
+    booster=boosters(categorical=True),
+    output=st.sampled_from([None, "margins"]),
+    strategy=st.sampled_from(["fast", "fast", "small"]),
+    missing=st.sampled_from([None, None, 0.0]),
+)
+def test_random_forests(tmp_path_factory, booster, output, strategy, missing):
+    check(
+        tmp_path_factory.mktemp("m"), booster, output=output, strategy=strategy, missing=missing, ram="16KiB"
+    )
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("outlier", [1e7, 1e30])
+def test_sums_wider_than_a_word(outlier, classes, tmp_path):
+    shape, tests = ([1, 3, 5, -1, -1, -1, -1], [2, 4, 6, -1, -1, -1, -1]), [0, 1, 2, 0, 0, 0, 0]
+    leaves = [[i, 1, -i, outlier * (-1) ** i * (1 + i), 0.3 * i, -0.7, 0.1] for i in range(6)]
+    check(
+        tmp_path,
+        booster_of(model_document([tree_document(*shape, tests, v, [1] * 7, 3) for v in leaves], 3, classes)),
+    )
+    assert "def _sum" in (tmp_path / "m.py").read_text()
+
+
+def test_a_tree_2000_deep(tmp_path):
+    check(tmp_path, booster_of(chain_document(2000)))
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_compiled_modules_are_exact_and_refuse_bad_rows(native, tmp_path):
+    booster = random_booster(4, features=5, classes=3, categorical=1)
+    done = watchybench.export(booster, tmp_path, "micropython", name="m", board="native", native=native)
+    assert tmp_path / "m.mpy" in done.files
+    (tmp_path / "m.py").unlink(missing_ok=True)
+    trained = importers.load(booster)
+    rows = edge_rows(trained.model)
+    expected = exactness.expect(trained, rows)
+    assert not any(expected.mismatches(*each) for each in micropython.answers(tmp_path, rows).items())
+    assert micropython.run(tmp_path, BAD_CALLS) == "alive\n"
+
+
+@pytest.mark.parametrize(
+    ("board", "native", "number"),
+    [("watchy-v3", False, 10), ("esp32c3-devkit", False, 11), ("esp32c3-devkit", True, 11)],
+)
+def test_modules_compile_for_the_chips(board, native, number, tmp_path):
+    for name, kind in ("a", "sklearn-histogram-categories"), ("b", "xgboost-vector-classes"):
+        watchybench.export(KINDS[kind]()[0], tmp_path, "micropython", name=name, board=board, native=native)
+        assert (tmp_path / f"{name}.mpy").read_bytes()[:3] == bytes([ord("M"), 6, number << 2 | 3])
+
+
+def test_without_the_chips_compiler_the_native_sources_are_still_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = watchybench.export("d0_depth2", tmp_path, "micropython", name="m", native=True)
+    assert "xtensa-esp32-elf-gcc" in done.notes[-1]
+    assert "ARCH ?= xtensawin" in (tmp_path / "m_native/Makefile").read_text()
+
+
+def test_the_heap_that_fit_reports_and_one_too_small(tmp_path):
+    done = watchybench.export("d8_depth8", tmp_path, "micropython", name="m")
+    assert [path.name for path in done.files] == ["m.py"]
+    measure = "import gc; gc.collect(); b = gc.mem_alloc(); import m; gc.collect(); print(gc.mem_alloc() - b)"
+    assert int(micropython.run(tmp_path, measure)) <= done.model_bytes <= 48 * 1024
+    attempt = "try:\n import m\nexcept MemoryError:\n print('no room')"
+    assert micropython.run(tmp_path, attempt, heap="40K") == "no room\n"
+    with pytest.raises(FitError, match="MicroPython's heap; --ram allows 24 KiB"):
+        watchybench.export("d8_depth8", tmp_path / "less", "micropython", ram="24KiB")
+    assert not (tmp_path / "less").exists()
+
+
+def test_users_text_stays_text(tmp_path):
+    names, classes = ["a\nprint(1)", "é'\"\\"], ["x'); print(2) #", "ü\r\n"]
+    model = DecisionTreeClassifier().fit(pd.DataFrame([[0, 1], [1, 0]], columns=names), classes)
+    done = watchybench.export(model, tmp_path, "micropython", name="machine")
+    assert done.name == "machine_model"
+    assert (
+        micropython.run(tmp_path, f"import machine_model as m; print(m.CLASSES == {tuple(classes)!a})")
+        == "True\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"format": "c", "native": True}, "--native needs --format micropython"),
+        ({"format": "c", "board": "micropython"}, "needs --format micropython"),
+        ({"format": "micropython", "strategy": "tensor"}, "fast and small"),
+    ],
+)
+def test_options_that_do_not_go_together(options, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        watchybench.export("d0_depth2", tmp_path, **options)

@@ -22,8 +22,8 @@ DEFAULT_PARTITION_ROOM = MIB - partitions.RUNTIME_BYTES
 LADDERS = {
     "Og": "d6_depth10_mdd d4_depth8_bdt d2_depth6_mdd d3_depth7_mdd d4_depth9_bdt d5_depth4_mdd "
     "d3_depth8_mdd d4_depth10_bdt d4_depth4_mdd d2_depth7_mdd",
-    "O2": "d2_depth6_mdd d5_depth4_mdd d4_depth10_bdt d4_depth4_mdd d8_depth4_mdd "
-    "d2_depth8_mdd d2_depth9_mdd",
+    "O2": "d2_depth6_mdd d5_depth4_mdd d3_depth8_mdd d4_depth10_bdt d4_depth4_mdd d2_depth7_mdd "
+    "d8_depth4_mdd d2_depth8_mdd",
 }
 
 

@@ -7,6 +7,7 @@ from watchybench.errors import FitError
 from watchybench.sizes import format_size
 
 if TYPE_CHECKING:
+    from watchybench.codegen.tl2cgen_limit import OneFunction
     from watchybench.packaging.fit import Fit
 
 
@@ -30,6 +31,7 @@ def fit(
     The exit status is 1 if it does not. --ram defaults to 16KiB, since the chip also runs your code.
     """
     from watchybench import api, boards, subject
+    from watchybench.codegen import tl2cgen_limit
     from watchybench.packaging.fit import PAPER_NODES_PER_TREE, check
     from watchybench.packaging.formats import symbol_prefix
 
@@ -42,9 +44,12 @@ def fit(
     for note in (*chosen.notes, *(found.program.notes if found.program else ())):
         terminal.say(note)
     forest = chosen.trained.model
+    whole = None
+    if found.program and chip.literal_range_bytes and request.strategy in tl2cgen_limit.STRATEGIES:
+        whole = _one_function(tl2cgen_limit.one_function(forest, request.strategy), chip.literal_range_bytes)
     if json:
         size = {"trees": forest.trees, "nodes": forest.nodes, "paper_nodes_per_tree": PAPER_NODES_PER_TREE}
-        terminal.emit_json({"model": chosen.name, **_fields(found), **size})
+        terminal.emit_json({"model": chosen.name, **_fields(found), **size, "one_function": whole})
     else:
         _show(chosen.name, found)
         terminal.emit(
@@ -52,6 +57,8 @@ def fit(
             f"The paper's ESP32 stopped at {PAPER_NODES_PER_TREE[0]} to {PAPER_NODES_PER_TREE[1]}.",
             style="dim",
         )
+        if whole:
+            _show_one_function(whole)
     return 0 if found.fits else FitError.status
 
 
@@ -99,3 +106,23 @@ def _show(name: str, found: "Fit") -> None:
             right={1, 2},
         )
     terminal.emit()
+
+
+def _one_function(whole: "OneFunction", literal_range: int) -> dict[str, Any]:
+    sizes = {"O2": whole.optimised_bytes, "Og": whole.debug_bytes}
+    return {
+        "nodes_per_tree": whole.forest.nodes / whole.forest.trees,
+        **{level: {"bytes": size, "links": size <= literal_range} for level, size in sizes.items()},
+    }
+
+
+def _show_one_function(whole: dict[str, Any]) -> None:
+    optimised, debug = (
+        f"{'link' if one['links'] else 'pass the literal range'} (about {format_size(one['bytes'])})"
+        for one in (whole["O2"], whole["Og"])
+    )
+    terminal.emit(
+        f"In one function, as the paper built it, its {whole['nodes_per_tree']:,.0f} nodes a tree would "
+        f"{optimised} at -O2, and {debug} at ESP-IDF's default -Og.",
+        style="dim",
+    )

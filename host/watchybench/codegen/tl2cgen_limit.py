@@ -15,6 +15,9 @@ from watchybench.model.forest import Forest
 STRATEGIES = ("bdt", "mdd")
 _DEBUG_SHARE = 0.77
 """Of the bound that splitting plans for: what -Og spends on a node's code."""
+_HUGE_TREE_NODES = 2000
+_HUGE_TREE_NODE_BYTES = 6
+"""Extra at -O2 in an MDD, since GCC finds few of the equal branches in such a tree."""
 _LEAF_LITERAL_BYTES = 8
 """A double. The linker keeps one copy of equal ones."""
 
@@ -33,6 +36,9 @@ def one_function(forest: Forest, strategy: str) -> OneFunction:
     """Estimates, which benchmarks/node_limit.py holds to the linker. Raises FitError for a huge MDD."""
     forest = paper_mdd.convert(forest) if strategy == "mdd" else forest
     optimised = tl2cgen_costs.function_bytes(forest, strategy, "xtensa", forest.trees).sum()
+    if strategy == "mdd":
+        nodes = np.bincount(forest.tree_of_node)
+        optimised += _HUGE_TREE_NODE_BYTES * nodes[nodes > _HUGE_TREE_NODES].sum()
     code = _DEBUG_SHARE * tl2cgen_costs.most_bytes(forest, strategy).sum()
     return OneFunction(
         forest, round(optimised), round(code + _LEAF_LITERAL_BYTES * np.unique(forest.value).size)

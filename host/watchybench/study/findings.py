@@ -33,7 +33,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _times(ratio: float) -> str:
-    return f"{ratio:.{2 if ratio < 2 else 1}f}"
+    return f"{ratio:.{2 if ratio < 3 else 1}f}"
 
 
 def _coverage(grid: Grid) -> str:

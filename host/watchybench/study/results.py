@@ -83,6 +83,8 @@ def _cell(value: object) -> object:
     """An apostrophe guards a formula, so one that belongs to the text is doubled."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, float):
+        return _number(value)
     return f"'{value}" if isinstance(value, str) and value.startswith("'") else value
 
 

@@ -122,6 +122,8 @@ class _Sweep:
             progress.step(f"{title} {_cells(count)}", sum(group.weight for group in groups)) as advance,
             parallel.pool(plan.processes, scheduler),
         ):
+            for group in groups:
+                _ = group.entry.subject.expected  # Once here, and not with a new XGBoost in every job.
             jobs = [
                 cells.Job(group.entry.subject, group.board, group.strategies, plan.settings, plan.timeout)
                 for group in groups

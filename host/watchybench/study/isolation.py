@@ -15,7 +15,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from watchybench.targets import processes
@@ -24,7 +23,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _TIDYING_SECONDS = 5.0
-_CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
+_CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 @dataclass(frozen=True)
@@ -44,27 +43,30 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item], seconds: fl
 def _one_child(
     function: Callable[[Item], Outcome], items: Sequence[Item], seconds: float
 ) -> Iterator[Outcome | Lost]:
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+", errors="replace") as log:
-        work = Path(folder, "work")
-        work.write_bytes(pickle.dumps((function, items)))
-        command = [sys.executable, "-c", _CHILD, str(work), *sys.path]
-        with processes.child(command, stdin=subprocess.PIPE, stderr=log) as child:
-            assert child.stdin
-            answers: queue.SimpleQueue[tuple[Outcome] | None] = queue.SimpleQueue()
-            threading.Thread(target=_listen, args=(child.stdout, answers), daemon=True).start()
-            try:
-                for _ in items:
-                    answer = answers.get(timeout=min(seconds, threading.TIMEOUT_MAX))
-                    if answer is None:
-                        yield Lost(_last_words(child.wait(), log))
-                        return
-                    yield answer[0]
-            except queue.Empty:
-                yield Lost(None)
-            finally:
+    command = [sys.executable, "-c", _CHILD, *sys.path]
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        processes.child(command, stdin=subprocess.PIPE, stderr=log) as child,
+    ):
+        assert child.stdin
+        answers: queue.SimpleQueue[tuple[Outcome] | None] = queue.SimpleQueue()
+        threading.Thread(target=_listen, args=(child.stdout, answers), daemon=True).start()
+        try:
+            with suppress(BrokenPipeError):  # A child that is gone has left its last words.
+                pickle.dump((function, items), child.stdin)
+                child.stdin.flush()
+            for _ in items:
+                answer = answers.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+                if answer is None:
+                    yield Lost(_last_words(child.wait(), log))
+                    return
+                yield answer[0]
+        except queue.Empty:
+            yield Lost(None)
+        finally:
+            with suppress(BrokenPipeError, subprocess.TimeoutExpired):
                 child.stdin.close()
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(_TIDYING_SECONDS)
+                child.wait(_TIDYING_SECONDS)
 
 
 def _listen(stream: IO[bytes], answers: "queue.SimpleQueue[Any]") -> None:
@@ -81,7 +83,7 @@ def _last_words(status: int, log: IO[str]) -> str:
     return (log.read().strip().splitlines() or [f"exit status {status}"])[-1]
 
 
-def serve(work: str) -> None:
+def serve() -> None:
     """The child's side."""
 
     def stop_with_parent() -> None:
@@ -89,10 +91,10 @@ def serve(work: str) -> None:
         os.kill(os.getpid(), signal.SIGINT)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=stop_with_parent, daemon=True).start()
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What a library prints is no answer.
-        function, items = pickle.loads(Path(work).read_bytes())
+        function, items = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=stop_with_parent, daemon=True).start()
         for item in items:
             pickle.dump(function(item), answers)
             answers.flush()

@@ -12,7 +12,7 @@ import numpy as np
 from watchybench.model.arrays import Rows
 from watchybench.predictor.library import shared_object
 
-SECONDS = 0.1
+SECONDS = 0.05
 PYTHON_CALLS = 200
 
 

@@ -5,6 +5,7 @@ see docs/pc.md.
 """
 
 import ctypes
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -92,6 +93,7 @@ def ydf(subject: Subject, _: Any) -> Timer:
     from ydf import load_model, verbose
 
     verbose(0)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # It warns of categories that look like numbers.
     forest = subject.trained.model
     assert subject.profile is not None
     sample = np.concatenate([subject.profile, subject.checked])

@@ -119,6 +119,7 @@ CASES = {
         Scans,
         "native sanitized, sixteen bytes",
     ),
+    "categories only": (partial(random_booster, 4, features=2, categorical=2), None, Scans, "native"),
     "oblivious": (catboost_model, None, Scans, "native, avx2 sanitized"),
     "split trees": (unpruned_forest, None, Scans, "native"),
     "walks": (mixed, 0.0, None, "native sanitized, no vectors"),

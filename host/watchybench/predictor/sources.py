@@ -6,11 +6,25 @@ import pickle
 from pathlib import Path
 from types import SimpleNamespace
 
+from watchybench.datasets import catalog
+
+
+def _study(text: str) -> bytes | None:
+    """A study model follows from its name, and from the user's own copy of its table if there is one."""
+    name = catalog.parse(text)
+    if not name or name.dataset not in catalog.DATASETS:
+        return None
+    folder = os.environ.get("WATCHYBENCH_DATA")
+    copies = sorted(Path(folder).glob(f"{name.dataset}_*")) if folder else []
+    return repr(("study", text, folder, *map(fingerprint, filter(Path.is_file, copies)))).encode()
+
 
 def fingerprint(model: object) -> bytes | None:
-    """Equal only for equal models. None for a study name, or an object that does not pickle."""
+    """Equal only for equal models. None for what is unreadable or does not pickle."""
     if isinstance(model, str | os.PathLike):
-        if not Path(model).is_file() or not os.access(model, os.R_OK):
+        if not Path(model).is_file():
+            return _study(str(model))
+        if not os.access(model, os.R_OK):
             return None
         with Path(model).open("rb") as file:
             return b"file " + hashlib.file_digest(file, "sha256").digest()

@@ -106,19 +106,15 @@ static APART size_t run_blocks(const float *x, size_t rows, float *out, int link
 #define IN_BLOCKS(out, linked, labels) 0
 #endif
 
-static APART void all_rows(const float *x, size_t rows, float *out)
+APART void ENTRY(all_rows)(const float *x, size_t rows, float *out)
 {
     for (size_t row = VECTOR < LEAST_VECTOR ? 0 : IN_BLOCKS(out, 0, NULL); row < rows; row++)
         ENTRY(margins)(x + row * WIDTH_IN, out + row * WIDTH_OUT);
 }
 
-void ENTRY(margins_batch)(const float *x, size_t rows, float *out)
-{
-    if (rows == 1)
-        ENTRY(margins)(x, out);
-    else
-        all_rows(x, rows, out);
-}
+#if !CELL_ROW
+MARGINS_BATCH(ENTRY(margins))
+#endif
 
 #ifdef LABEL_THRESHOLD
 void ENTRY(label_batch)(const float *x, size_t rows, int32_t *out)

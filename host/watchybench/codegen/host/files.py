@@ -13,6 +13,7 @@ from watchybench.codegen.tables import Tables
 from watchybench.codegen.text import c_array, c_float, render
 from watchybench.compiler.host import planner
 from watchybench.compiler.host.explain import explain
+from watchybench.compiler.host.masks import Cells
 from watchybench.compiler.host.plan import Plan, RowForm, Scans
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
@@ -34,6 +35,7 @@ def _header(plan: Plan, name: str) -> str:
         SCANNED=bool(plan.scanned),
         WALKED=bool(plan.walked),
         ROW_KERNEL=f"(VECTOR == 64 || {needs})" if plan.row else 0,
+        CELL_ROW="VECTOR" if isinstance(plan.row, Cells) and plan.row is plan.narrow_row else 0,
         BLOCK=plan.block,
         FEWEST_ROWS=plan.fewest_rows,
         LEAST_VECTOR=plan.least_vector,

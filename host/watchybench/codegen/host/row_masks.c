@@ -5,12 +5,18 @@
 #define WHOLE_ROW
 #define TAKE(rank, first, stride) cell += ((rank) + (size_t)(first)) * (stride);
 
-void ENTRY(margins)(const float *x, float *out)
+HELPER void copy_cell(const float *x, float *out)
 {
     size_t cell = 0;
     EACH_AXIS(TAKE)
     memcpy(out, cells + cell * WIDTH_OUT, WIDTH_OUT * sizeof *out);
 }
+
+void ENTRY(margins)(const float *x, float *out) { copy_cell(x, out); }
+
+#if CELL_ROW
+MARGINS_BATCH(copy_cell) /* Here, because one more jump would add a quarter. */
+#endif
 #else
 /* Each bit is a box of inputs. A rank's entry clears those that it lies outside of. */
 #define PARTS (CHUNKS * 64 / VECTOR)

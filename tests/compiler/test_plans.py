@@ -56,7 +56,7 @@ def two_classes():
         (glass, "margins", 8000, 4500, "walked["),
         (glass, "label", 8000, 4500, "walked["),
         (two_classes, "label", 4000, None, "stop1:"),
-        (votes, "label", 3000, None, "output0("),
+        (votes, "label", 5000, None, "output0("),
         (votes, "margins", 3000, None, "carried["),
         (votes, "label", 8000, 7500, "walked["),
         (lambda: votes(RandomForestRegressor), "margins", 16384, None, "sum[1]"),

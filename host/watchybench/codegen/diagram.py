@@ -10,14 +10,16 @@ other way round, against the rest.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from watchybench.codegen.packed import unit_of
 from watchybench.codegen.text import c_float
 from watchybench.compiler.diagram import Exit, Kind, Step
 from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.grid import HIGHEST_KEY
-from watchybench.compiler.layout import Function, Watch
+from watchybench.compiler.layout import Function
 from watchybench.compiler.readings import Reading
+from watchybench.compiler.watches import Watch
 
 _INDENT = "    "
 _NESTING = " "
@@ -49,8 +51,10 @@ class Body:
         self.endings: set[str] = set()
         """The labels that it jumps to, besides `saw_nan`."""
         self.watch_sides = sorted(
-            {side for _, side in (*function.watched_first, *function.watched_at.values())}
+            {side for _, side in chain(function.watched_first, *function.watched_at.values())}
         )
+        scalings = sum(step.share for step in function.diagram.steps if step.kind is Kind.STORE_SUM)
+        self._holds_unit = scalings * self.lanes.width > 1.2 and len(set(around.ensemble.fixed.units)) == 1
         self._stops: dict[str, str] = {}
         self._labels: dict[Step, str] = {}
         by_share = sorted(function.shares, key=function.shares.__getitem__)
@@ -102,7 +106,8 @@ class Body:
         if not terms:
             return f"out[{output}] = {c_float(value * ensemble.fixed.units[output])};"
         total = " + ".join(terms + [str(value)] * bool(value))
-        return f"out[{output}] = SCALED({total}, {unit_of(ensemble, output)});"
+        unit = "unit" if self._holds_unit else unit_of(ensemble, output)
+        return f"out[{output}] = SCALED({total}, {unit});"
 
     def _end(self, value: str, label: str) -> str:
         self.endings.add(label)
@@ -144,8 +149,7 @@ class Body:
         """Writes from an exit onward, until the code jumps away. A `short` side takes in no join."""
         lines, function, pad = self.lines, self.function, _INDENT + _NESTING * depth
         while True:
-            if watch := function.watched_at.get(exit_):
-                lines.append(pad + self._watch(watch))
+            lines += (pad + self._watch(watch) for watch in function.watched_at.get(exit_, ()))
             step = exit_[0].next[exit_[1]]
             if step.kind is Kind.JOIN:
                 if self._busiest[step] != exit_ or short or depth > _DEEPEST // 2:
@@ -175,6 +179,8 @@ class Body:
     def _write(self) -> None:
         function = self.function
         self.lines += (f"{_INDENT}const int32_t v{slot} = {self._read(slot)};" for slot in function.pinned)
+        if self._holds_unit:
+            self.lines.append(f"{_INDENT}float unit = {unit_of(self.around.ensemble, 0)}; HOLD(unit);")
         self.lines += (_INDENT + self._watch(watch) for watch in function.watched_first)
         self._follow((function.diagram.steps[0], 0), 0)
         while self._waiting:

@@ -9,6 +9,7 @@ from watchybench.model.arrays import Ints
 
 _NO_BAND = (1, 0)
 _LOOP_BYTES = 60
+_SIDES_BYTES = 36
 _BAND_BYTES = 28
 _CODE_BYTES = 90
 _CALL_BYTES = 24
@@ -63,7 +64,8 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
         tables.add("slot_feature", features)
     if banded := any(slot.band for slot in numeric):
         tables.add("slot_band", [key for slot in numeric for key in slot.band or _NO_BAND], ("int32_t", 4))
-    size = _LOOP_BYTES + banded * _BAND_BYTES + len(coded) * 2 * _CALL_BYTES
+    size = _LOOP_BYTES + _SIDES_BYTES * any(slot.kind == "left" for slot in numeric)
+    size += banded * _BAND_BYTES + len(coded) * 2 * _CALL_BYTES
     return code_functions(slots, tables) + render(
         "keys.c.j2",
         place=tables.place_code("fill_keys", size),

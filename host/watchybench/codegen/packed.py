@@ -11,8 +11,8 @@ from watchybench.codegen.text import c_float, render
 from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.packed import Packed
 
-_WALK_BYTES = 200
-_ENTRY_BYTES = 24
+_WALK_BYTES = 164
+_ENTRY_BYTES = 20
 
 
 def unit_of(ensemble: Ensemble, output: int) -> str:
@@ -51,7 +51,7 @@ def walker(packed: Packed, tables: Tables, *, floats: bool) -> str:
         tables.add("palette", leaves.palette)
         if ensemble.lanes.width > 1:
             tables.add("palette_lane", leaves.lanes)
-    tables.bytes += 4 * len(units) * (len(set(units)) > 1)
+    tables.bytes += (4 * len(units) + 12) * (len(set(units)) > 1)
     return fill_keys + render(
         "packed.c.j2",
         records=records,

@@ -115,7 +115,11 @@ class _Writer:
         endings = {label: (str(label), "done") for label in range(classes)}
         starts = accumulate((len(contenders) + 1 for contenders in proof.open_boxes), initial=0)
         endings |= {classes + place: (str(start * self.races), "open") for place, start in enumerate(starts)}
-        label_place = self.tables.place_code("label_by_sums", 5 * CALL_BYTES) if plan.chained else ""
+        label_place = (
+            self.tables.place_code("label_by_sums", 5 * CALL_BYTES)
+            if plan.chained and proof.open_boxes
+            else ""
+        )
         race_data = ""
         if self.races and proof.open_boxes:
             width = 4 if self.ensemble.fixed.sum_type == "int32_t" else 8

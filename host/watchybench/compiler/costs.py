@@ -40,6 +40,8 @@ class Costs:
     packed_key: float
     finish: float
     """The instructions that make a margin of a sum."""
+    fill: float
+    """Sizes are estimates, so plans fill this share of a budget."""
     worst_key: int
     """The most that one key takes, which is a category's."""
     worst_output: int
@@ -49,29 +51,29 @@ class Costs:
 
 
 _XTENSA = Costs(
-    test=(2, 6.7),
+    test=(2, 6.4),
     set_test=(4, 12),
-    load_bytes=2.4,
+    load_bytes=2.7,
     repair=3,
     watch=(1.8, 11),
     gather=(1, 3),
     gathers_from=2.5,
-    jump=(0.9, 3),
+    jump=(0.9, 3.1),
     far=(1, 3),
     branch_reach=120,
-    literal_bytes=3.3,
+    literal_bytes=3.2,
     steps={
         Kind.JOIN: (0, 0),
         Kind.SET: (1, 3),
         Kind.ADD: (2, 5.8),
-        Kind.STORE: (2, 4.3),
-        Kind.STORE_SUM: (6, 20),
-        Kind.STOP_BELOW: (2.5, 18),
-        Kind.STOP_ABOVE: (2.5, 18),
-        Kind.RESULT: (2, 6),
+        Kind.STORE: (2, 4.5),
+        Kind.STORE_SUM: (4.5, 20),
+        Kind.STOP_BELOW: (2.5, 23),
+        Kind.STOP_ABOVE: (2.5, 23),
+        Kind.RESULT: (2, 4),
         Kind.END: (1, 3),
     },
-    function=(9, 24),
+    function=(9, 14),
     registers=10,
     saved=5,
     packed_test=13,
@@ -79,33 +81,34 @@ _XTENSA = Costs(
     packed_lane=9,
     packed_key=9,
     finish=4,
+    fill=0.945,
     worst_key=24,
     worst_output=40,
 )
 _RISCV = Costs(
-    test=(2.8, 9.2),
+    test=(2.8, 8.3),
     set_test=(4, 14),
     load_bytes=2.2,
     repair=3,
     watch=(1.8, 11),
     gather=(1.8, 11),
     gathers_from=math.inf,
-    jump=(0.9, 3.5),
+    jump=(0.9, 2.9),
     far=(1, 4),
     branch_reach=4000,
     literal_bytes=0,
     steps={
         Kind.JOIN: (0, 0),
         Kind.SET: (2, 6.5),
-        Kind.ADD: (3, 13),
-        Kind.STORE: (3, 8),
-        Kind.STORE_SUM: (36, 30),
+        Kind.ADD: (3, 13.4),
+        Kind.STORE: (3, 9.4),
+        Kind.STORE_SUM: (36, 22),
         Kind.STOP_BELOW: (3, 12),
         Kind.STOP_ABOVE: (3, 12),
-        Kind.RESULT: (2, 5),
+        Kind.RESULT: (2, 4),
         Kind.END: (1, 3),
     },
-    function=(6, 24),
+    function=(9, 12),
     registers=20,
     saved=12,
     packed_test=15,
@@ -113,6 +116,7 @@ _RISCV = Costs(
     packed_lane=9,
     packed_key=9,
     finish=75,
+    fill=0.87,
     worst_key=60,
     worst_output=300,
 )

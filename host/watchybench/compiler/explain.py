@@ -45,7 +45,7 @@ def _contents(plan: Plan) -> Iterator[str]:
 def explain(choice: Choice) -> tuple[str, ...]:
     chosen = choice.plan.estimate
     others = [plan.estimate for plan in choice.tried]
-    why = f"It is the smallest of {_count(len(others), 'plan')} within 3% of the fewest estimated cycles."
+    why = f"It is the smallest of {_count(len(others), 'plan')} within 1% of the fewest estimated cycles."
     quickest = min(others, key=lambda estimate: estimate.instructions)
     if quickest.instructions < 0.9 * chosen.instructions:
         flaw = "passes a budget"

@@ -1,23 +1,20 @@
 """Turns a diagram into a function: which values stay in registers, where NaNs are watched for, and its cost.
 
-A negative NaN goes left at every test of its slot, so it need only be watched for on a path that has never
-gone right on that slot; the other NaN is the mirror of that. A slot is watched on each such path, or once at
-the top if that is cheaper.
+A slot is watched for NaNs on each path that needs it, or once at the top if that is cheaper.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from watchybench.compiler.costs import Costs
+from watchybench.compiler.costs import Cost, Costs
 from watchybench.compiler.diagram import Diagram, Exit, Kind, Step
 from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.readings import Reading
+from watchybench.compiler.watches import Watch, place_watches
 
 _REPAIRED = (Reading.NAN_LOWEST, Reading.NAN_HIGHEST)
 _INSTRUCTIONS_A_BYTE = 1e-4
-Watch = tuple[int, int]
-"""A slot, and 0 to watch for the low NaN or 1 for the high one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +23,7 @@ class Function:
     pinned: list[int]
     """The slots that are read once, at the top."""
     watched_first: list[Watch]
-    watched_at: dict[Exit, Watch]
+    watched_at: dict[Exit, list[Watch]]
     gathers: bool
     """Whether watches are gathered and checked once at the end, rather than each on the spot."""
     short_side: dict[Step, int]
@@ -48,30 +45,6 @@ def _exit_shares(steps: list[Step]) -> dict[Exit, float]:
         elif step.next:
             shares[step, 0] = step.share
     return shares
-
-
-def _watches(steps: list[Step], slot_of: Sequence[int], readings: Sequence[Reading]) -> dict[Exit, Watch]:
-    """Where each watch would go if none were at the top. `settled` has a bit for each watch not needed."""
-    needless = sum(
-        (0 if reading is Reading.WATCH_BOTH else 2 if reading is Reading.WATCH_LOW else 3) << 2 * slot
-        for slot, reading in enumerate(readings)
-    )
-    settled = {steps[0]: needless}
-    watches: dict[Exit, Watch] = {}
-    for step in steps:
-        before = settled.pop(step)
-        for side, following in enumerate(step.next):
-            after = before
-            if step.kind is Kind.TEST:
-                slot = slot_of[step.index]
-                after |= 1 << 2 * slot + 1 - side
-                # The next test of the same slot may yet rule the NaN out.
-                put_off = following.kind is Kind.TEST and slot_of[following.index] == slot
-                if not put_off and not after >> 2 * slot + side & 1:
-                    watches[step, side] = slot, side
-                    after |= 1 << 2 * slot + side
-            settled[following] = settled.get(following, after) & after
-    return watches
 
 
 def _fresh_reads(steps: list[Step], slot_of: Sequence[int]) -> set[Step]:
@@ -101,14 +74,22 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
     room = max(0, costs.registers - words)
     pinned = [slot for n, (gain, slot) in enumerate(gains[:room]) if gain > 2 * (n >= room - costs.saved)]
 
-    watched_at = _watches(steps, slot_of, readings)
-    gathers = sum(shares[exit_] for exit_ in watched_at) / entered > costs.gathers_from
+    def price(exit_: Exit, slot: int, just_read: bool, watch: Cost = costs.gather) -> float:
+        loads = not just_read and slot not in pinned
+        size = watch[1] + loads * costs.load_bytes
+        return (watch[0] + loads) * shares[exit_] / entered + size * _INSTRUCTIONS_A_BYTE
+
+    lazy = place_watches(steps, slot_of, readings, price)
+    gathers = sum(shares[exit_] * len(some) for exit_, some in lazy.items()) / entered > costs.gathers_from
     watch_cost = costs.gather if gathers else costs.watch
     lazily: dict[Watch, float] = defaultdict(float)
-    for exit_, watch in watched_at.items():
-        lazily[watch] += watch_cost[0] * shares[exit_] / entered + watch_cost[1] * _INSTRUCTIONS_A_BYTE
+    for exit_, some in lazy.items():
+        for watch in some:
+            lazily[watch] += price(exit_, watch[0], True, watch_cost)
     first = sorted(watch for watch, cost in lazily.items() if cost > watch_cost[0] + (watch[0] not in pinned))
-    watched_at = {exit_: watch for exit_, watch in watched_at.items() if watch not in first}
+    watched_at = {
+        exit_: kept for exit_, some in lazy.items() if (kept := [w for w in some if w not in first])
+    }
 
     # From the last step up: the bytes and the instructions of each, and of all that only it leads to.
     span: dict[Step, float] = {}
@@ -130,7 +111,7 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
             constants.update(2 * abs(value) + (value < 0) for value in values if abs(value) > 2047)
         sides = []
         for side, following in enumerate(step.next):
-            jumps, watches = following.kind is Kind.JOIN, (step, side) in watched_at
+            jumps, watches = following.kind is Kind.JOIN, len(watched_at.get((step, side), ()))
             extra = [jumps * costs.jump[n] + watches * watch_cost[n] for n in (0, 1)]
             expected += shares[step, side] * extra[0]
             size += extra[1]

@@ -9,7 +9,7 @@ from watchybench.compiler.packed import Packed
 from watchybench.compiler.proof import Proof
 from watchybench.compiler.readings import Reading
 
-ENTRY_BYTES = 48
+ENTRY_BYTES = 24
 CALL_BYTES = 24
 
 

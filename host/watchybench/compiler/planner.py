@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from watchybench import progress
+from watchybench.compiler.costs import costs_of
 from watchybench.compiler.ensemble import Ensemble, Tree, count_tests, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.merge import Shape
@@ -21,9 +22,7 @@ from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
-_NEARLY = 1.03
-_SAFETY = 0.93
-"""Sizes are estimates, so plans fill this share of a budget."""
+_NEARLY = 1.01
 _MOST_CODE = 640 * 1024
 """More than this takes minutes to compile, and misses the cache on most tests."""
 _LARGEST_CODED_TREE = 4000
@@ -38,7 +37,7 @@ _CODE_MISSES = 0.03
 _NO_MISSES = 0.01
 _FEW_MISSES = 20
 """Below this, a little less code may bring the misses to none."""
-_SEARCH_STEPS = 5
+_SEARCH_STEPS = 6
 _BUSY_BYTES = 200
 """A first guess at `Shape.busy` is this over the bytes to fill."""
 _PROFILE_NODES = 1 << 28
@@ -64,10 +63,11 @@ class Planner:
         self.tests = [count_tests(tree.root) for tree in self.keyed.trees]
         self.codable = self.fixed.sum_type != "double" and bool(self.tests)
         """Diagrams shift their sums by constants, which only integers take without loss."""
+        fill = costs_of(request.board).fill
         cache = request.board.instruction_cache
-        self.ram = int(_SAFETY * request.ram)
+        self.ram = int(fill * request.ram)
         self.cached = int(_CACHE_SHARE * cache.size) if cache else 0
-        self.flash = _UNLIMITED if request.flash is None else int(_SAFETY * request.flash)
+        self.flash = _UNLIMITED if request.flash is None else int(fill * request.flash)
 
     def cycles(self, plan: Plan) -> float:
         return plan.estimate.instructions + plan.estimate.misses * (self.request.board.miss_cycles or 0)
@@ -125,12 +125,12 @@ class Planner:
             yield busy, plan
             filled = plan.estimate.bytes / target
             over, under = (busy, under) if filled > 1 else (over, busy)
-            if 0.93 < filled <= 1 or under <= finest or over >= 1:
+            if 0.955 < filled <= 1 or under <= finest or over >= 1:
                 return
             if before:
                 power = min(12, max(1, math.log(busy / before[0]) / (math.log(before[1] / filled) or 1e-9)))
             before = busy, filled
-            busy = min(1.0, max(finest, busy * (filled / 0.965) ** power))
+            busy = min(1.0, max(finest, busy * (filled / 0.98) ** power))
             busy = busy if over < busy < under else math.sqrt(over * under)
         if under > 1:
             yield 1.0, recipe.plan(Shape(1.0), ram)

@@ -18,7 +18,7 @@ _GUIDING_DEPTH = 64
 _NEIGHBOURS = 16
 _BLEND = 0.45
 """The share of a made-up row's values that come from its neighbours."""
-_STRAY = 0.05
+_STRAY = 0.08
 """The share that comes from any row at all."""
 _BUSY_ONE_IN = 32
 

@@ -15,7 +15,7 @@ from watchybench.compiler.paths import Path
 from watchybench.compiler.profile import Profile, bits_of
 from watchybench.model.arrays import Doubles
 
-_WORTHWHILE = 0.3
+_WORTHWHILE = 0.2
 """Below this share of a path's rows, it is cheaper to let a later check take them."""
 _CHECK_TESTS = 1.2
 """A check costs about as much as this many tests."""

@@ -21,6 +21,7 @@ from watchybench import boards, cache
 from watchybench.codegen import strategies
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
+from watchybench.model.forest import Forest
 from watchybench.predictor.library import shared_object
 from watchybench.subject import Subject
 from watchybench.targets import toolchain
@@ -39,9 +40,15 @@ class Timing:
 Timer = Callable[[Rows], Timing]
 
 
+def _key(package: str, forest: Forest) -> str:
+    """From the trees alone, so that a slow build outlives changes to the rest of watchybench."""
+    arrays = (forest.roots, forest.feature, forest.threshold, forest.missing_left, forest.value, forest.base)
+    trees = (repr(forest.category_sets), *(array.tobytes() for array in arrays))
+    return cache.digest(package, version(package), toolchain.native().identity, *trees)
+
+
 def _cached(package: str, subject: Subject, fill: Callable[[Path], object]) -> Path:
-    parts = (version(package), subject.trained.model.digest, toolchain.native().identity)
-    return cache.entry("peers", cache.digest(package, *parts), fill)
+    return cache.entry("peers", _key(package, subject.trained.model), fill)
 
 
 def tl2cgen(subject: Subject, _: Any) -> Timer:

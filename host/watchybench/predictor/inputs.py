@@ -45,7 +45,7 @@ def rows_of(x: Any, signature: Signature, numbers_suffice: bool) -> Rows:
     """Float32 or float64, in any layout."""
     if isinstance(x, np.ma.MaskedArray) and x.dtype.kind in _NUMBERS:
         x = np.where(np.ma.getmaskarray(x), np.nan, np.ma.getdata(x))
-    array = _numbers(x, [feature.name for feature in signature.features]) if numbers_suffice else None
+    array: Any = _numbers(x, [feature.name for feature in signature.features]) if numbers_suffice else None
     # A frame or list of another width is left to the reader, which can say more about it.
     fits = array is not None and (type(x) is np.ndarray or array.shape[1:] == (len(signature.features),))
     if fits and array.dtype.kind in _NUMBERS:

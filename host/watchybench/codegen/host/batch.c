@@ -113,7 +113,13 @@ APART void ENTRY(all_rows)(const float *x, size_t rows, float *out)
 }
 
 #if !CELL_ROW
-MARGINS_BATCH(ENTRY(margins))
+void ENTRY(margins_batch)(const float *x, size_t rows, float *out)
+{
+    if (rows == 1)
+        ENTRY(margins)(x, out);
+    else
+        ENTRY(all_rows)(x, rows, out);
+}
 #endif
 
 #ifdef LABEL_THRESHOLD

@@ -10,19 +10,3 @@ void ENTRY(plain_row)(const float *x, sum_t *sums);
 void ENTRY(walk_row)(const float *x, sum_t *sums);
 void ENTRY(walk_block)(const float *x, size_t rows, sum_t *sums);
 void ENTRY(all_rows)(const float *x, size_t rows, float *out);
-
-#if defined(__GNUC__)
-#define RARELY(test) __builtin_expect(test, 0)
-#else
-#define RARELY(test) (test)
-#endif
-
-/* A batch of one takes the shortest way. */
-#define MARGINS_BATCH(one_row)                                         \
-    void ENTRY(margins_batch)(const float *x, size_t rows, float *out) \
-    {                                                                  \
-        if (RARELY(rows != 1))                                         \
-            ENTRY(all_rows)(x, rows, out);                             \
-        else                                                           \
-            one_row(x, out);                                           \
-    }

@@ -15,7 +15,17 @@ HELPER void copy_cell(const float *x, float *out)
 void ENTRY(margins)(const float *x, float *out) { copy_cell(x, out); }
 
 #if CELL_ROW
-MARGINS_BATCH(copy_cell) /* Here, because one more jump would add a quarter. */
+/* It is here because a call for each row would add a quarter. */
+void ENTRY(margins_batch)(const float *x, size_t rows, float *out)
+{
+    if (__builtin_expect(rows == 1, 1))
+        copy_cell(x, out);
+    else if (rows >= FEWEST_ROWS && VECTOR >= LEAST_VECTOR)
+        ENTRY(all_rows)(x, rows, out);
+    else
+        for (; rows; rows--, x += WIDTH_IN, out += WIDTH_OUT)
+            copy_cell(x, out);
+}
 #endif
 #else
 /* Each bit is a box of inputs. A rank's entry clears those that it lies outside of. */

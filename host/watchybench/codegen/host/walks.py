@@ -15,6 +15,8 @@ _KEYS_STACK = 24 * 1024
 _WALK_BYTES = 12
 _MOST_ROWS = 512
 _STEPS_AT_ONCE = 4
+_ONE_PASS = 7
+"""Trees no deeper than this are walked to the end at once."""
 
 
 def kernel(ensemble: Ensemble, trees: Sequence[Tree]) -> Kernel:
@@ -43,12 +45,13 @@ def kernel(ensemble: Ensemble, trees: Sequence[Tree]) -> Kernel:
         f"typedef struct {{\n    uint32_t limit;\n    {index} slot, step;\n}} node;\n\n"
         f"static const node nodes[] = {records};\n\n{fill_keys}"
     )
+    deepest = max(depth(tree.root) for tree in trees)
     result.values |= {
         "TREES": len(trees),
         "SLOTS": slots,
         "CODE_SLOTS": sum(slot.kind == "code" for slot in grid.slots),
         "LEAVES_APART": apart,
-        "STEPS_AT_ONCE": min(_STEPS_AT_ONCE, max(depth(tree.root) for tree in trees[:_MOST_ROWS])),
+        "STEPS_AT_ONCE": deepest if deepest <= _ONE_PASS else _STEPS_AT_ONCE,
         "ROWS_AT_ONCE": max(1, min(_MOST_ROWS, _KEYS_STACK // (4 * (slots + 1) + _WALK_BYTES))),
     }
     return result

@@ -91,6 +91,8 @@ class Body:
     def _watch(self, watch: Watch) -> str:
         slot, side = watch
         name = ("LOW", "HIGH")[side]
+        if not side and not self.function.gathers and self.grid.thresholds[self.grid.first_test[slot]] > 0:
+            name = "SIGN"
         return f"{'GATHER' if self.function.gathers else 'WATCH'}_{name}({self._value(slot)});"
 
     def _lane(self, lane: int) -> str:

@@ -5,7 +5,6 @@ all.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
 
 import numpy as np
 
@@ -61,6 +60,10 @@ def by_likeness(trees: Sequence[Tree], profile: Profile) -> list[Tree]:
     sample = Profile(profile.grid, profile.positions[:, :: max(1, profile.count // _ROWS)])
     blocks = [trees] if trees else []
     if len(trees) > _BLOCK:
-        runs = [list(run) for _, run in groupby(trees, lambda tree: tree.output)]
-        blocks = [run[start : start + _BLOCK] for run in runs for start in range(0, len(run), _BLOCK)]
+        runs: dict[int, list[Tree]] = {}
+        for tree in trees:
+            runs.setdefault(tree.output, []).append(tree)
+        blocks = [
+            run[start : start + _BLOCK] for run in runs.values() for start in range(0, len(run), _BLOCK)
+        ]
     return [tree for block in blocks for tree in _chain(block, sample)]

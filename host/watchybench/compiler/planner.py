@@ -3,7 +3,6 @@
 Speed is in estimated cycles: instructions, and flash-cache misses at the board's price.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -19,6 +18,7 @@ from watchybench.compiler.profile import PROFILE_ROWS, Profile, typical_rows
 from watchybench.compiler.readings import Reading, raw_features, readings_of
 from watchybench.compiler.recipes import PLAIN_BYTES_A_TEST, Recipe
 from watchybench.compiler.request import Request
+from watchybench.compiler.sizing import UNLIMITED, best_variant, fill, first_guess
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
@@ -30,16 +30,12 @@ _LARGEST_CODED_TREE = 4000
 _MOST_KEYS = 64
 """Beyond this, a second array of keys for the fallback would take too much stack."""
 _CACHE_SHARE = 0.75
-_UNLIMITED = 1 << 40
 _MOST_PLANS = 6
 _CODE_MISSES = 0.03
 """Code in flash misses about this often for each instruction that walking its trees would take."""
 _NO_MISSES = 0.01
 _FEW_MISSES = 20
 """Below this, a little less code may bring the misses to none."""
-_SEARCH_STEPS = 6
-_BUSY_BYTES = 200
-"""A first guess at `Shape.busy` is this over the bytes to fill."""
 _PROFILE_NODES = 1 << 28
 """Rows times nodes: a large forest gets a shorter profile."""
 
@@ -63,11 +59,11 @@ class Planner:
         self.tests = [count_tests(tree.root) for tree in self.keyed.trees]
         self.codable = self.fixed.sum_type != "double" and bool(self.tests)
         """Diagrams shift their sums by constants, which only integers take without loss."""
-        fill = costs_of(request.board).fill
+        share = costs_of(request.board).fill
         cache = request.board.instruction_cache
-        self.ram = int(fill * request.ram)
+        self.ram = int(share * request.ram)
         self.cached = int(_CACHE_SHARE * cache.size) if cache else 0
-        self.flash = _UNLIMITED if request.flash is None else int(fill * request.flash)
+        self.flash = UNLIMITED if request.flash is None else int(share * request.flash)
 
     def cycles(self, plan: Plan) -> float:
         return plan.estimate.instructions + plan.estimate.misses * (self.request.board.miss_cycles or 0)
@@ -110,45 +106,24 @@ class Planner:
                 coded.add(place)
         return self._recipe(self.keyed, [self.keyed.trees[place] for place in sorted(coded)], None)
 
-    def _fill(self, recipe: Recipe, target: int, ram: int) -> Iterator[tuple[float, Plan]]:
-        """Plans that close in on `target` bytes from either side, each with its `busy`.
-
-        Bytes above the trees' plain size go roughly as a power of `busy`, which each pair of plans refines.
-        """
-        finest = 2 / recipe.profile.count
-        over, under = 0.0, 2.0
-        room = max(target / 8, target - PLAIN_BYTES_A_TEST * sum(self.tests) - recipe.fallback_bytes)
-        busy, power = min(1.0, max(finest, _BUSY_BYTES / room)), 1.5
-        before: tuple[float, float] | None = None
-        for _ in range(_SEARCH_STEPS):
-            plan = recipe.plan(Shape(busy), ram)
-            yield busy, plan
-            filled = plan.estimate.bytes / target
-            over, under = (busy, under) if filled > 1 else (over, busy)
-            if 0.955 < filled <= 1 or under <= finest or over >= 1:
-                return
-            if before:
-                power = min(12, max(1, math.log(busy / before[0]) / (math.log(before[1] / filled) or 1e-9)))
-            before = busy, filled
-            busy = min(1.0, max(finest, busy * (filled / 0.98) ** power))
-            busy = busy if over < busy < under else math.sqrt(over * under)
-        if under > 1:
-            yield 1.0, recipe.plan(Shape(1.0), ram)
-
     def _sizes(self, recipe: Recipe) -> list[Plan]:
         """The recipe filling SRAM, and the cache too if SRAM is small; then smaller while that is free."""
         target = self.ram + (self.cached + recipe.fallback_bytes) * (self.ram < 3 * self.cached)
         target = max(1, min(target, self.flash, _MOST_CODE))
+        plain = PLAIN_BYTES_A_TEST * sum(self.tests) + recipe.fallback_bytes
+        shape = first_guess(recipe, target, plain)
+        if plain < target / 2 and not recipe.labels:
+            recipe, shape = best_variant(recipe, shape)
         # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
-        found = list(self._fill(recipe, target, _UNLIMITED if target <= self.ram else self.ram))
-        fitting = [(busy, plan) for busy, plan in found if plan.estimate.bytes <= target]
+        found = fill(recipe, shape, target, UNLIMITED if target <= self.ram else self.ram)
+        fitting = [(shape, plan) for shape, plan in found if plan.estimate.bytes <= target]
         if not fitting:
             return [recipe.plan(Shape(1.0), self.ram), recipe.plan(Shape(1 / 16), self.ram)]
-        busy, best = min(fitting, key=lambda each: self.cycles(each[1]))
+        shape, best = min(fitting, key=lambda each: self.cycles(each[1]))
         plans = [plan for _, plan in fitting]
-        while busy < 1:
-            busy *= 2.5
-            plans.append(recipe.plan(Shape(busy), self.ram))
+        while shape.busy < 1:
+            shape = replace(shape, busy=2.5 * shape.busy)
+            plans.append(recipe.plan(shape, self.ram))
             if self.cycles(plans[-1]) > _NEARLY * self.cycles(best):
                 break
         return plans

@@ -19,6 +19,8 @@ from watchybench.model.arrays import Bools, Doubles, Ints
 
 _SOFTNESS = 0.2
 """How far below a tree's extreme leaf others still count, as a share of its range, in choosing a test."""
+_FINISHING = 0.7
+"""Below 1, this favours closing some rows' gaps over narrowing everyone's."""
 _CANDIDATES = 96
 _SAMPLE = 1024
 _FEWEST_ROWS = 3
@@ -137,7 +139,7 @@ class Prover:
         upper, lower = box.upper - lowered, box.lower + raised
         rivals = np.arange(self.classes) != present[:, None]
         gaps = (np.maximum(upper[:, :, None, :] - lower[:, :, present, None], 0) * rivals).sum(axis=3)
-        scores = (counts * gaps**0.7).sum(axis=(0, 2))
+        scores = (counts * gaps**_FINISHING).sum(axis=(0, 2))
         return int(tests[np.argmin(np.round(scores / max(scores.max(), 1e-9), 9))])
 
     def grow(self, nodes: int) -> None:

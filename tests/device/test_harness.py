@@ -4,7 +4,9 @@ import pytest
 from device.programs import any_bits, mirror, mirrors, program
 from watchybench import targets
 from watchybench.errors import DeviceError, InputError
+from watchybench.link.frames import Kind
 from watchybench.link.timing import Sample
+from watchybench.targets.processes import PipeStream
 
 BOARDS = ["native", "emu-s3", "emu-c3"]
 EMULATORS = BOARDS[1:]
@@ -136,3 +138,13 @@ def test_a_harness_with_another_model_is_refused():
     wrong = type(image)(other.elf, image.hash, image.output, image.slots)
     with pytest.raises(DeviceError, match="another model"), target.start(wrong):
         pass
+
+
+@pytest.mark.parametrize("board", EMULATORS)
+def test_a_frame_of_any_length_is_answered(board, monkeypatch):
+    """One length ends exactly at a page's edge, where QEMU would wait for more."""
+    monkeypatch.setattr(PipeStream, "patience", 20.0)
+    target, image = built(board, mirror())
+    with target.start(image) as harness:
+        for length in range(min(4200, harness.device.payload_bytes)):
+            assert harness.device.conversation.ask(Kind.SHOW, b"x" * length) == b""

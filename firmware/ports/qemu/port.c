@@ -4,6 +4,8 @@
 
 #include "cpu.h"
 
+#define PAGE_BYTES 4096
+
 extern float wb_rows_start[], wb_rows_end[]; /* from link.ld */
 
 #ifdef __XTENSA__
@@ -51,7 +53,9 @@ static void stop(int status) { call_with(SYS_EXIT, APPLICATION_EXIT, status, 0);
 #endif
 
 size_t wb_port_read(uint8_t *bytes, size_t capacity) {
-    intptr_t count = transfer(SYS_READ, bytes, capacity);
+    /* QEMU reads page by page, and would wait for more after input that ends exactly at a page's edge. */
+    size_t in_page = PAGE_BYTES - (uintptr_t)bytes % PAGE_BYTES;
+    intptr_t count = transfer(SYS_READ, bytes, capacity < in_page ? capacity : in_page);
     return count > 0 ? (size_t)count : 0;
 }
 

@@ -139,6 +139,17 @@ int main(void) {
 """
 
 
+def run_checked(program, rows, folder):
+    for name, text in {**program.files, "main.c": DRIVER}.items():
+        (folder / name).write_text(text)
+    sources = [name for name in program.files if name.endswith(".c")]
+    checks = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+    subprocess.run(["cc", *checks, *sources, "main.c", "-lm"], cwd=folder, check=True)
+    done = subprocess.run([folder / "a.out"], input=rows.tobytes(), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return np.frombuffer(done.stdout, np.int32)
+
+
 @pytest.mark.parametrize(("strategy", "flash"), [("fast", None), ("fast", 2500), ("small", None)])
 @pytest.mark.parametrize("classes", [2, 4])
 def test_sanitizers_and_the_stack_limit(strategy, flash, classes, tmp_path):
@@ -148,18 +159,28 @@ def test_sanitizers_and_the_stack_limit(strategy, flash, classes, tmp_path):
     request = replace(Request(WATCHY, strategy, "label", ram=2000), flash=flash)
     rows = edge_rows(trained.model, 1500)
     program = generate(trained.model, request, edge_rows(trained.model, 80, seed=1, nan=False))
-    for name, text in {**program.files, "main.c": DRIVER}.items():
-        (tmp_path / name).write_text(text)
-    sources = [name for name in program.files if name.endswith(".c")]
-    checks = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
-    subprocess.run(["cc", *checks, *sources, "main.c", "-lm"], cwd=tmp_path, check=True)
-    done = subprocess.run([tmp_path / "a.out"], input=rows.tobytes(), capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    assert exactness.expect(trained, rows).mismatches("label", np.frombuffer(done.stdout, np.int32)) == 0
+    assert exactness.expect(trained, rows).mismatches("label", run_checked(program, rows, tmp_path)) == 0
 
     # All the frames together bound any chain of calls, which passes through the code twice at most.
+    sources = [name for name in program.files if name.endswith(".c")]
     toolchain = targets.toolchain.for_board(board("emu-s3"))
     subprocess.run([*toolchain.command, "-O2", "-fstack-usage", "-c", *sources], cwd=tmp_path, check=True)
     usage = "".join(path.read_text() for path in tmp_path.glob("*.su"))
     frames = [int(size) for size in re.findall(r"(?<!_batch)(?<!self_test)\t(\d+)\tstatic", usage)]
     assert 0 < sum(frames) < 1024 + 8 * (6 + classes)
+
+
+def test_a_race_between_extreme_sums_does_not_overflow(tmp_path):
+    random = np.random.default_rng(0)
+
+    def stump(rival):
+        feature, low = random.integers(20) + 20 * rival, -0.98 if rival else -0.7
+        numbers = [random.uniform(1, 2), low, 0.98]
+        return tree_document([1, -1, -1], [2, -1, -1], [feature, 0, 0], numbers, [0] * 3, 40)
+
+    trees = [stump(number % 3 > 0) for number in range(3 * 128)]
+    trained = importers.load(booster_of(model_document(trees, 40, classes=3, base_score=0.0)))
+    profile, rows = random.uniform(-3, 1.3, (2, 1000, 40)).astype(np.float32)
+    rows[:, 20:] += random.uniform(0, 6, (1000, 1))
+    program = generate(trained.model, Request(WATCHY, "fast", "label"), profile)
+    assert exactness.expect(trained, rows).mismatches("label", run_checked(program, rows, tmp_path)) == 0

@@ -36,6 +36,7 @@ class Surroundings:
     readings: Sequence[Reading]
     key_place: dict[int, int]
     """Where each keyed slot lies in `keys`."""
+    set_offsets: Sequence[int]
     walked: bool
     """Whether `walked` holds the packed trees' sums."""
     endings: Mapping[int, tuple[str, str]] | None
@@ -77,11 +78,10 @@ class Body:
         slot = self.grid.slot_of[test]
         value = self._value(slot)
         if test >= len(self.grid.thresholds):
-            mask = sum(1 << key for key in self.grid.sets[test - len(self.grid.thresholds)])
-            keys = len(self.grid.slots[slot].codes) + 2
-            if keys > 32:
-                octets = "".join(f"\\{byte:o}" for byte in mask.to_bytes(-(-keys // 8), "little"))
-                return f'{"!" * side}((unsigned char)"{octets}"[{value} >> 3] >> ({value} & 7) & 1)'
+            number = test - len(self.grid.thresholds)
+            if self.grid.set_bytes(test) > 4:
+                return f"{'!' * side}IN_SET({self.around.set_offsets[number]}, {value})"
+            mask = sum(1 << key for key in self.grid.sets[number])
             return f"{'!' * side}({mask:#x}u >> {value} & 1)"
         key = int(self.grid.thresholds[test])
         if key > 0 or self.around.readings[slot] is Reading.KEY:

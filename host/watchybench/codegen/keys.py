@@ -12,7 +12,7 @@ _LOOP_BYTES = 60
 _SIDES_BYTES = 36
 _BAND_BYTES = 28
 _CODE_BYTES = 90
-_CALL_BYTES = 24
+_STATEMENT_BYTES = 48
 
 
 def _is_dense(slot: Slot) -> bool:
@@ -65,7 +65,7 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
     if banded := any(slot.band for slot in numeric):
         tables.add("slot_band", [key for slot in numeric for key in slot.band or _NO_BAND], ("int32_t", 4))
     size = _LOOP_BYTES + _SIDES_BYTES * any(slot.kind == "left" for slot in numeric)
-    size += banded * _BAND_BYTES + len(coded) * 2 * _CALL_BYTES
+    size += banded * _BAND_BYTES + len(coded) * _STATEMENT_BYTES
     return code_functions(slots, tables) + render(
         "keys.c.j2",
         place=tables.place_code("fill_keys", size),
@@ -78,13 +78,12 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
     )
 
 
-def set_offsets(grid: Grid, tables: Tables, name: str = "set_bits") -> list[int]:
+def set_offsets(grid: Grid, tables: Tables, name: str = "set_bits", *, shared: bool = False) -> list[int]:
     """Defines the sets as one table of bits, and returns where each set's bits start."""
     offsets, bits = [], bytearray()
     for test, left in enumerate(grid.sets, len(grid.thresholds)):
         offsets.append(8 * len(bits))
-        keys = len(grid.slots[grid.slot_of[test]].codes) + 2
-        bits += sum(1 << key for key in left).to_bytes(-(-keys // 8), "little")
+        bits += sum(1 << key for key in left).to_bytes(grid.set_bytes(test), "little")
     if offsets:
-        tables.add(name, bits)
+        tables.add(name, bits, shared=shared)
     return offsets

@@ -46,7 +46,7 @@ class _Writer:
         self.plan, self.name = plan, name
         self.ensemble = ensemble = plan.ensemble
         self.lanes = ensemble.lanes.width
-        self.races = plan.chained and ensemble.signature.outputs > self.lanes
+        self.races = plan.chained and ensemble.by_output
         keyed = [slot for slot, reading in enumerate(plan.readings) if reading is Reading.KEY]
         self.key_place = {slot: place for place, slot in enumerate(keyed)}
         self.keys = max(len(keyed), bool(plan.packed))
@@ -55,6 +55,10 @@ class _Writer:
             hot_code += plan.proof_function.bytes
         self.hot_code = hot_code
         self.tables = Tables(max(0, ram - hot_code))
+        wide = ensemble.grid.wide_set_bytes
+        self.set_offsets = (
+            keys.set_offsets(ensemble.grid, self.tables, f"{name}_set_bits", shared=True) if wide else []
+        )
         declared = {
             "x": "const float *x",
             "keys": "const int32_t *keys" if keyed else None,
@@ -71,7 +75,9 @@ class _Writer:
 
     def _around(self, endings: dict[int, tuple[str, str]] | None = None) -> Surroundings:
         plan = self.plan
-        return Surroundings(plan.ensemble, plan.readings, self.key_place, bool(plan.packed), endings)
+        return Surroundings(
+            plan.ensemble, plan.readings, self.key_place, self.set_offsets, bool(plan.packed), endings
+        )
 
     def _part(self, number: int, part: Part) -> _PartText:
         job = part.job
@@ -148,6 +154,7 @@ class _Writer:
             "parameters": ", ".join(self.parameters.values()),
             "unused": " ".join(f"(void){each};" for each in self.parameters),
             "fallback": watches,
+            "wide_sets": bool(self.set_offsets),
         }
         # A lone part that stores the margins is the entry point itself.
         whole = parts.pop() if len(parts) == 1 and not plan.chained and not plan.packed else None

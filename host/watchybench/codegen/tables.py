@@ -33,8 +33,10 @@ class Tables:
     bytes: int = 0
     ram_bytes: int = 0
 
-    def add(self, name: str, values: Sequence[int], ctype: tuple[str, int] | None = None) -> str:
-        """Defines a table, and returns its element type."""
+    def add(
+        self, name: str, values: Sequence[int], ctype: tuple[str, int] | None = None, *, shared: bool = False
+    ) -> str:
+        """Defines a table, and returns its element type. Other files may declare a `shared` one."""
         element, width = ctype or narrowest(values)
         size = -(-max(1, len(values)) * width // 4) * 4
         hot = size <= self.ram_left
@@ -42,7 +44,7 @@ class Tables:
         self.ram_bytes += size * hot
         self.ram_left -= size * hot
         place = f"HOT_DATA({name}) " if hot else ""
-        self.definitions.append((f"{place}static const {element} {name}[]", values))
+        self.definitions.append((f"{place}{'static ' * (not shared)}const {element} {name}[]", values))
         return element
 
     def place_code(self, name: str, size: int) -> str:
@@ -55,4 +57,7 @@ class Tables:
         return f"HOT_CODE({name}) "
 
     def __str__(self) -> str:
-        return "\n".join(f"{head} = {c_array(map(c_number, values))};" for head, values in self.definitions)
+        return "\n".join(
+            f"{head} = {c_array(map(float, values) if 'const double ' in head else map(c_number, values))};"
+            for head, values in self.definitions
+        )

@@ -27,6 +27,8 @@ class Lanes:
         return sum(int(value) << (self.bits * lane) for lane, value in enumerate(values) if value)
 
     def split(self, vector: int) -> list[int]:
+        if self.width == 1:
+            return [vector]
         half = 1 << (self.bits - 1)
         values = []
         for _ in range(self.width):
@@ -51,6 +53,11 @@ class Ensemble:
     base: tuple[int, ...]
     trees: tuple[Tree, ...]
     """By output. None is a bare leaf."""
+
+    @property
+    def by_output(self) -> bool:
+        """Whether there are several outputs, each with trees of its own."""
+        return self.signature.outputs > self.lanes.width
 
     @property
     def label_limit(self) -> int:

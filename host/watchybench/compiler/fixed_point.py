@@ -17,7 +17,9 @@ _ALLOWED = 0.45e-5
 """Under half of the tolerance, so that the difference of two margins is within it too."""
 SumType = Literal["int32_t", "int64_t", "double"]
 _REACH: dict[SumType, float] = {"int32_t": 2.0**30 * 0.99, "int64_t": 2.0**52}
-"""The largest sum that each type takes. The difference of two sums must fit as well."""
+"""The largest sum that each type takes. Diagrams hold the difference of two sums."""
+_RACING = 1.5
+"""A class that races for the label holds a third sum too: the best so far."""
 _THREE_BYTES = 2.0**23 * 0.99
 _FLOAT32_UNITS = (2.0**-120, 2.0**70)
 
@@ -85,6 +87,7 @@ def quantise(forest: Forest) -> FixedPoint:
     allowed, reach = _allowed(forest), _reach(forest)
     if forest.signature.classes:
         reach[:] = max(reach.max(), abs(forest.signature.label_threshold))
+        reach *= _RACING if forest.signature.outputs > forest.width else 1
     leaf_unit = _power_above(np.abs(forest.value).max(initial=0) / np.array(_THREE_BYTES))
     for sum_type, limit in _REACH.items():
         finest = _power_above(reach / limit)

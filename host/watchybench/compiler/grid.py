@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from watchybench.model import evaluate
-from watchybench.model.arrays import Ints, Rows
+from watchybench.model.arrays import Bools, Ints, Rows
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.signature import Feature
 
@@ -93,6 +93,16 @@ class Grid:
         """For each test."""
         return list(self.axis_slot[self.axis_of].tolist())
 
+    def set_bytes(self, test: int) -> int:
+        """Of a category set as bits: one for each code, one for other values and one for missing ones."""
+        return (len(self.slots[self.slot_of[test]].codes) + 2 + 7) // 8
+
+    @cached_property
+    def wide_set_bytes(self) -> int:
+        """Of the table of all sets, or 0 if each fits a 32-bit constant."""
+        sizes = [self.set_bytes(test) for test in range(len(self.thresholds), self.tests)]
+        return sum(sizes) if max(sizes, default=0) > 4 else 0
+
     def whole(self) -> tuple[list[int], list[int]]:
         """The lowest and highest position on each axis: the box that holds every row."""
         return self.first_test[:-1].tolist(), self.first_test[1:].tolist()
@@ -125,6 +135,13 @@ class Grid:
         return positions
 
 
+def by_threshold(forest: Forest) -> Bools:
+    """Which nodes compare a number."""
+    numeric = forest.feature != LEAF
+    numeric[list(forest.category_sets)] = False
+    return np.asarray(numeric)
+
+
 def _code_slot(forest: Forest, feature: int, nodes: list[int]) -> Slot:
     """Small codes are their own keys. Large, sparse ones are looked up."""
     codes = sorted({code for node in nodes for code in forest.category_sets[node]})
@@ -135,8 +152,7 @@ def _code_slot(forest: Forest, feature: int, nodes: list[int]) -> Slot:
 
 def grid_of(forest: Forest, raw_features: Collection[int] = ()) -> Grid:
     features = forest.signature.features
-    numeric = forest.feature != LEAF
-    numeric[list(forest.category_sets)] = False
+    numeric = by_threshold(forest)
     feature = forest.feature[numeric].astype(np.int64)
     kind = np.where(np.isin(feature, list(raw_features)), 0, 1 + forest.missing_left[numeric])
     slot_id = kind * len(features) + feature

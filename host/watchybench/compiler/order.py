@@ -13,6 +13,8 @@ from watchybench.compiler.profile import Profile
 from watchybench.model.arrays import Bools
 
 _ROWS = 192
+_AXES = 256
+"""The sample shrinks with each so many axes, to bound the memory."""
 _BLOCK = 128
 """Trees are ordered so many at a time, which keeps the work in proportion to the forest."""
 _FADE = 0.7
@@ -57,7 +59,10 @@ def _chain(trees: Sequence[Tree], profile: Profile) -> list[Tree]:
 
 
 def by_likeness(trees: Sequence[Tree], profile: Profile) -> list[Tree]:
-    sample = Profile(profile.grid, profile.positions[:, :: max(1, profile.count // _ROWS)])
+    sample = Profile(
+        profile.grid,
+        profile.positions[:, :: max(1, profile.count * (1 + profile.grid.axes // _AXES) // _ROWS)],
+    )
     blocks = [trees] if trees else []
     if len(trees) > _BLOCK:
         runs: dict[int, list[Tree]] = {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from watchybench import progress
 from watchybench.compiler.costs import costs_of
-from watchybench.compiler.ensemble import Ensemble, Tree, count_tests, lower
+from watchybench.compiler.ensemble import Ensemble, Tree, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.merge import Shape
 from watchybench.compiler.order import by_likeness
@@ -16,7 +16,7 @@ from watchybench.compiler.packed import Packed, fewest_bytes, merge_for_bytes, p
 from watchybench.compiler.plan import Plan
 from watchybench.compiler.profile import PROFILE_ROWS, Profile, typical_rows
 from watchybench.compiler.readings import Reading, raw_features, readings_of
-from watchybench.compiler.recipes import PLAIN_BYTES_A_TEST, Recipe
+from watchybench.compiler.recipes import Recipe, plain_bytes
 from watchybench.compiler.request import Request
 from watchybench.compiler.sizing import UNLIMITED, best_variant, fill, first_guess
 from watchybench.model.arrays import Rows
@@ -25,8 +25,10 @@ from watchybench.model.forest import Forest
 _NEARLY = 1.01
 _MOST_CODE = 640 * 1024
 """More than this takes minutes to compile, and misses the cache on most tests."""
-_LARGEST_CODED_TREE = 4000
-"""In tests. Its function stays well inside Xtensa's literal range."""
+_MOST_LANES = 32
+"""Wider vectors of sums would live on the stack, several times over."""
+_LARGEST_CODED_TREE = 88 * 1024
+"""Its function stays well inside Xtensa's literal range."""
 _MOST_KEYS = 64
 """Beyond this, a second array of keys for the fallback would take too much stack."""
 _CACHE_SHARE = 0.75
@@ -37,7 +39,7 @@ _NO_MISSES = 0.01
 _FEW_MISSES = 20
 """Below this, a little less code may bring the misses to none."""
 _PROFILE_NODES = 1 << 28
-"""Rows times nodes: a large forest gets a shorter profile."""
+"""Rows times nodes and sums: a large forest gets a shorter profile."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +54,16 @@ class Planner:
     ) -> None:
         self.forest, self.request, self.size_of = forest, request, size_of
         self.profiled = rows is not None
-        self.rows = typical_rows(forest, rows, min(PROFILE_ROWS, max(256, _PROFILE_NODES // forest.nodes)))
+        self.rows = typical_rows(
+            forest,
+            rows,
+            min(PROFILE_ROWS, max(256, _PROFILE_NODES // (forest.nodes + 32 * forest.trees * forest.width))),
+        )
         self.fixed = quantise(forest)
         self.keyed = lower(forest, self.fixed)
         self._profile = Profile.of(self.keyed.grid, self.rows)
-        self.tests = [count_tests(tree.root) for tree in self.keyed.trees]
-        self.codable = self.fixed.sum_type != "double" and bool(self.tests)
+        self.plain = [plain_bytes(self.keyed, tree) for tree in self.keyed.trees]
+        self.codable = self.fixed.sum_type != "double" and bool(self.plain) and forest.width <= _MOST_LANES
         """Diagrams shift their sums by constants, which only integers take without loss."""
         share = costs_of(request.board).fill
         cache = request.board.instruction_cache
@@ -100,9 +106,9 @@ class Planner:
     def _shaded(self, code_bytes: int) -> Recipe:
         """The smallest trees as code, since they gain most for their bytes, and the rest packed."""
         coded = set()
-        for tests, place in sorted(zip(self.tests, range(len(self.tests)), strict=True)):
-            code_bytes -= PLAIN_BYTES_A_TEST * tests
-            if code_bytes >= 0 and tests <= _LARGEST_CODED_TREE:
+        for size, place in sorted(zip(self.plain, range(len(self.plain)), strict=True)):
+            code_bytes -= size
+            if code_bytes >= 0 and size <= _LARGEST_CODED_TREE:
                 coded.add(place)
         return self._recipe(self.keyed, [self.keyed.trees[place] for place in sorted(coded)], None)
 
@@ -110,9 +116,9 @@ class Planner:
         """The recipe filling SRAM, and the cache too if SRAM is small; then smaller while that is free."""
         target = self.ram + (self.cached + recipe.fallback_bytes) * (self.ram < 3 * self.cached)
         target = max(1, min(target, self.flash, _MOST_CODE))
-        plain = PLAIN_BYTES_A_TEST * sum(self.tests) + recipe.fallback_bytes
+        plain = sum(self.plain) + recipe.fallback_bytes
         shape = first_guess(recipe, target, plain)
-        if plain < target / 2 and not recipe.labels:
+        if plain < target / 2 and not recipe.labels and self.forest.width == 1:
             recipe, shape = best_variant(recipe, shape)
         # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
         found = fill(recipe, shape, target, UNLIMITED if target <= self.ram else self.ram)
@@ -139,9 +145,9 @@ class Planner:
 
     def _candidates(self) -> Iterator[Plan]:
         """Code alone is fastest if it stays out of flash or in its cache. Beyond that, misses decide."""
-        plain = PLAIN_BYTES_A_TEST * sum(self.tests)
+        plain = sum(self.plain)
         whole = self.codable and plain <= min(_MOST_CODE, 2 * self.flash)
-        whole = whole and max(self.tests) <= _LARGEST_CODED_TREE
+        whole = whole and max(self.plain) <= _LARGEST_CODED_TREE
         near = plain <= 2 * (self.ram + self.cached)
         if whole and near:
             yield from (plans := self._sizes(self._all_code()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from watchybench.compiler.ensemble import Node, Tree
-from watchybench.compiler.grid import Grid
+from watchybench.compiler.grid import Grid, by_threshold
 from watchybench.model import evaluate
 from watchybench.model.arrays import Bools, Doubles, Ints, Rows
 from watchybench.model.forest import LEAF, Forest
@@ -48,8 +48,7 @@ def synthetic_rows(forest: Forest, count: int) -> Rows:
     """Rows made from the counts in the model: each walks some trees at random, and keeps to its choices."""
     random = np.random.default_rng(0)
     shares = _left_shares(forest)
-    numeric = forest.feature != LEAF
-    numeric[list(forest.category_sets)] = False
+    numeric = by_threshold(forest)
     low = np.full((count, len(forest.signature.features)), -np.inf)
     high = -low
     rounds = min(forest.trees, _GUIDING_TREES)

@@ -149,7 +149,7 @@ class Prover:
             if not self._waiting or work > _WORK:
                 break
             _, _, box, leaves = heapq.heappop(self._waiting)
-            work += leaves.needs.size * self.width + self.grid.tests
+            work += leaves.needs.size * self.width + self.grid.tests + 8 * self.classes**2
             if box.winner is not None or (test := self._choose(box, leaves)) is None:
                 continue
             box.test, axis = test, self.axis_of[test]

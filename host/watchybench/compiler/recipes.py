@@ -12,7 +12,7 @@ from watchybench.boards import Board
 from watchybench.compiler import misses
 from watchybench.compiler.bounds import reached
 from watchybench.compiler.costs import Costs, costs_of
-from watchybench.compiler.ensemble import Ensemble, Tree, count_tests
+from watchybench.compiler.ensemble import Ensemble, Tree, count_tests, nodes
 from watchybench.compiler.layout import Function, lay_out
 from watchybench.compiler.merge import Job, Merger, Shape, Stops
 from watchybench.compiler.packed import Packed, packed_instructions
@@ -23,8 +23,8 @@ from watchybench.compiler.readings import Reading
 from watchybench.compiler.stops import ChainStops
 from watchybench.model.arrays import Doubles
 
-PLAIN_BYTES_A_TEST = 22
-"""Of a tree as code of its own, with its leaves."""
+_BYTES_A_TEST = 22
+_BYTES_A_LANE = 9
 _HOT_FUNCTION_BYTES = 112 * 1024
 _FLASH_FUNCTION_BYTES = 24 * 1024
 """Far inside Xtensa's literal range, and small enough to compile quickly side by side."""
@@ -37,6 +37,15 @@ _MARGINS_EVERY = 16
 """A label's functions also give margins, so one profile row in so many passes through all of them."""
 _PROOF_PRICE = 0.1
 """What the proof's bytes are worth, against those of the diagrams, for each doubling of `busy`."""
+
+
+def plain_bytes(ensemble: Ensemble, tree: Tree) -> int:
+    """Of a tree as code of its own, with its leaves."""
+    size = _BYTES_A_TEST * count_tests(tree.root)
+    if ensemble.lanes.width > 1:
+        leaves = (ensemble.lanes.split(node) for node in nodes(tree.root) if isinstance(node, int))
+        size += _BYTES_A_LANE * sum(max(0, len(leaf) - leaf.count(0) - 1) for leaf in leaves)
+    return size
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +85,7 @@ class Recipe:
 
     @cached_property
     def _plain_bytes(self) -> dict[Tree, int]:
-        return {tree: PLAIN_BYTES_A_TEST * count_tests(tree.root) for tree in self.coded}
+        return {tree: plain_bytes(self.ensemble, tree) for tree in self.coded}
 
     @cached_property
     def _sums(self) -> Doubles:
@@ -97,7 +106,7 @@ class Recipe:
 
     @cached_property
     def _races(self) -> bool:
-        return self.chained and self.ensemble.signature.outputs > self.ensemble.lanes.width
+        return self.chained and self.ensemble.by_output
 
     @cached_property
     def _packed_cost(self) -> tuple[float, int]:
@@ -173,6 +182,7 @@ class Recipe:
     def plan(self, shape: Shape, ram: int) -> Plan:
         fixed_bytes = ENTRY_BYTES + _RACE_BYTES * self.labels
         fixed_bytes += 2 * CALL_BYTES * self.readings.count(Reading.KEY) * (not self.packed)
+        fixed_bytes += self.ensemble.grid.wide_set_bytes * bool(self.coded or self.labels)
         ram -= fixed_bytes
         proof = proof_function = None
         proof_bytes, proof_hot, summing = 0, False, 1.0

@@ -1,12 +1,14 @@
 """Modules on MicroPython's unix port. Each is timed in a process of its own, with a fixed heap.
 
     python benchmarks/micropython.py [d0 d1 ...]     viper against plain Python if/else, over the study suite
-    python benchmarks/micropython.py --emlearn DIR   the native module against emlearn-micropython's
+    python benchmarks/micropython.py --emlearn MPY   the native module against emlearn-micropython's
 
-DIR holds emlearn_trees.mpy, built for x64. Every answer is checked. The exit status is 1 if a target is
+MPY is its emlearn_trees.mpy, built for x64. Every answer is checked. The exit status is 1 if a target is
 missed.
 """
 
+import math
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,13 +20,13 @@ import numpy as np
 import watchybench
 from watchybench import exactness, importers, subject
 from watchybench.model.forest import LEAF, Forest
-from watchybench.targets.micropython import unix
+from watchybench.targets.micropython import mpy, unix
 
 HEAP = "2M"
 TARGETS = {"label": 30, "margins": 15}
 LEAST, OVER_EMLEARN = 8, 3
 TIMER = """
-import struct, time
+import gc, struct, time
 from array import array
 {setup}
 data = open("rows", "rb").read()
@@ -33,6 +35,7 @@ with open("answers", "wb") as answers:
     for x in rows:
         found = {call}
         answers.write(out if found is None else struct.pack("<f", found))
+gc.collect()
 def measure(entry, rows, out):
     begun = time.ticks_us()
     for x in rows:
@@ -40,7 +43,7 @@ def measure(entry, rows, out):
     return time.ticks_diff(time.ticks_us(), begun)
 # A turn takes a few milliseconds. The best of them is the least disturbed by other programs.
 rows *= 1 + 3000 // (1 + min(measure(entry, rows, out) for _ in range(3)))
-print(min(measure(entry, rows, out) for _ in range(25)) * 1000 / len(rows))
+print(min(measure(entry, rows, out) for _ in range(12)) * 1000 / len(rows))
 """
 
 
@@ -49,8 +52,8 @@ def timed(folder: Path, setup: str, call: str, rows: np.ndarray) -> tuple[float,
     rows.tofile(folder / "rows")
     code = TIMER.format(setup=setup, call=call, code=rows.dtype.char, size=rows[0].nbytes)
     command = [unix.program(), "-X", f"heapsize={HEAP}", "-c", code]
-    printed = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
-    return float(printed), np.fromfile(folder / "answers", "<f4").reshape(len(rows), -1)
+    best = min(float(subprocess.check_output(command, cwd=folder)) for _ in range(3))
+    return best, np.fromfile(folder / "answers", "<f4").reshape(len(rows), -1)
 
 
 def checked(folder: Path, module: str, output: str, rows: np.ndarray, expected: exactness.Expected) -> float:
@@ -61,26 +64,29 @@ def checked(folder: Path, module: str, output: str, rows: np.ndarray, expected: 
 
 
 def if_else(forest: Forest) -> str:
-    """The forest as one would write it by hand: nested tests, and a local variable for each sum."""
+    """Nested tests, one output after another. With more locals, MicroPython would put its frame on the
+    heap."""
 
-    def lines(node: int, total: str, indent: str) -> list[str]:
+    def lines(node: int, indent: str) -> list[str]:
         if forest.feature[node] == LEAF:
-            return [f"{indent}{total} += {forest.value[node, 0]}"]
-        x, cut, sides = f"x[{forest.feature[node]}]", forest.threshold[node], [forest.left, forest.right]
-        first, second = (lines(side[node], total, indent + " ") for side in sides)
+            return [f"{indent}s += {forest.value[node, 0]}"]
+        # Between two float32 values, since MicroPython may read a literal's last bit wrongly.
+        cut = (
+            forest.threshold[node] + float(np.nextafter(np.float32(forest.threshold[node]), -math.inf))
+        ) / 2
+        left, right = (lines(side[node], indent + " ") for side in (forest.left, forest.right))
         if forest.missing_left[node]:
-            return [f"{indent}if {x} >= {cut}:", *second, f"{indent}else:", *first]
-        return [f"{indent}if {x} < {cut}:", *first, f"{indent}else:", *second]
+            return [f"{indent}if x[{forest.feature[node]}] >= {cut}:", *right, f"{indent}else:", *left]
+        return [f"{indent}if x[{forest.feature[node]}] < {cut}:", *left, f"{indent}else:", *right]
 
-    sums = [f"s{output}" for output in range(forest.signature.outputs)]
-    body = [f" {total} = {base}" for total, base in zip(sums, forest.base, strict=True)]
-    for root, output in zip(forest.roots, forest.tree_output, strict=True):
-        body += lines(root, sums[output], " ")
-    best = f" s = ({', '.join(sums)}); return s.index(max(s))" if sums[1:] else " return int(s0 > 0)"
-    stores = (f" out[{output}] = {total}" for output, total in enumerate(sums))
-    return "\n".join(
-        [f"OUTPUTS = {len(sums)}", "def margins(x, out):", *body, *stores, "def label(x):", *body, best]
-    )
+    lone = forest.signature.outputs == 1
+    margins, label = ["def margins(x, out):"], ["def label(x):", f" best = 0; top = {0 if lone else -1e30}"]
+    for output, base in enumerate(forest.base):
+        body = [f" s = {base}"]
+        body += (line for root in forest.roots[forest.tree_output == output] for line in lines(root, " "))
+        margins += *body, f" out[{output}] = s"
+        label += *body, f" if s > top: top = s; best = {output + lone}"
+    return "\n".join([f"OUTPUTS = {forest.signature.outputs}", *margins, *label, " return best"])
 
 
 def against_python(folder: Path, sets: list[str]) -> bool:
@@ -89,7 +95,7 @@ def against_python(folder: Path, sets: list[str]) -> bool:
         study, cells = subject.load(name), []
         rows = study.timed
         expected = exactness.expect(study.trained, rows)
-        (folder / "plain.py").write_text(if_else(study.trained.model))
+        (folder / "plain.mpy").write_bytes(mpy.from_viper("plain", if_else(study.trained.model), "x64"))
         for output, each in ratios.items():
             watchybench.export(name, folder, "micropython", name="viper", output=output)
             plain, viper = (checked(folder, module, output, rows, expected) for module in ("plain", "viper"))
@@ -111,6 +117,7 @@ def against_emlearn(folder: Path, peer: Path) -> bool:
     from emlearn_peer import TRAINING_ROWS, TREES, as_int16
     from watchybench.datasets.recipe import study_model
 
+    shutil.copy(peer, folder / "emlearn_trees.mpy")
     ratios = []
     for key in ("d0", "d2", "d3", "d7", "d8"):
         study = study_model(key, 2)
@@ -123,7 +130,7 @@ def against_emlearn(folder: Path, peer: Path) -> bool:
         emlearn.convert(scaled, method="loadable").save(
             name="peer", format="csv", file=str(folder / "peer.csv")
         )
-        setup = f"""import sys; sys.path.append({str(peer.absolute())!r}); import emlearn_trees
+        setup = f"""import emlearn_trees
 model = emlearn_trees.new({TREES}, 2000, 100); emlearn_trees.load_model(model, open("peer.csv"))
 entry, out = model.predict, array("f", [0] * model.outputs())"""
         theirs, votes = timed(folder, setup, "entry(x, out)", packed.view(np.int16)[:, : rows.shape[1]])

@@ -18,6 +18,8 @@ _APART = 2.0
 _FIRST_BUSY = 1 / 128
 _SEARCH_STEPS = 5
 _NEARLY = 1.03
+_FILLED = 0.7
+"""The share of a budget that is spent on speed alone, since importing source needs the table twice over."""
 _CALL_TESTS = 30
 """What a call from Python costs, in tests."""
 _PROVER_TEST = 2.0
@@ -93,6 +95,7 @@ def fastest_plan(
     least = size_of(plain)
     if least >= budget or not ensemble.trees:
         return plain
+    budget = max(int(_FILLED * budget), (least + budget) // 2)
     prover = None if sums is None else _prover(ensemble, profile, sums, plain, budget - least)
     fitting = [(least, plain)]
     finest, over, under, busy = 2 / profile.count, 0.0, _APART, _FIRST_BUSY

@@ -30,7 +30,7 @@ from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 from watchybench.sizes import format_size
 
-CODE_BYTES = 6000
+CODE_BYTES = 6400
 """The heap that an imported module takes beside its table."""
 _LEAST_BYTES_A_NODE = 1
 _LINE_BYTES = 24

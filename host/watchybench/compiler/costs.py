@@ -1,7 +1,6 @@
 """What code costs on each instruction set: pairs of instructions and bytes, fitted to the emulators'
 counts."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -20,8 +19,7 @@ class Costs:
     """The instructions that move a NaN to the right end."""
     watch: Cost
     gather: Cost
-    gathers_from: float
-    """From so many watches a row, it is cheaper to gather them than to branch on each."""
+    """A watch that is only noted, and checked with the others at the end."""
     jump: Cost
     far: Cost
     """On top of a test whose branch cannot reach."""
@@ -57,7 +55,6 @@ _XTENSA = Costs(
     repair=3,
     watch=(1.2, 16),
     gather=(1, 3),
-    gathers_from=6,
     jump=(0.9, 2.8),
     far=(1, 3),
     branch_reach=120,
@@ -92,7 +89,6 @@ _RISCV = Costs(
     repair=3,
     watch=(1.3, 17.4),
     gather=(1.3, 17.4),
-    gathers_from=math.inf,
     jump=(0.9, 2.9),
     far=(1, 4),
     branch_reach=4000,

@@ -15,6 +15,9 @@ from watchybench.compiler.watches import Watch, place_watches
 
 _REPAIRED = (Reading.NAN_LOWEST, Reading.NAN_HIGHEST)
 _INSTRUCTIONS_A_BYTE = 1e-4
+_GATHERING = 3
+"""The instructions that start and check the gathered watches."""
+_GATHERING_A_BYTE = 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +83,9 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
         return (watch[0] + loads) * shares[exit_] / entered + size * _INSTRUCTIONS_A_BYTE
 
     lazy = place_watches(steps, slot_of, readings, price)
-    gathers = sum(shares[exit_] * len(some) for exit_, some in lazy.items()) / entered > costs.gathers_from
+    run = sum(shares[exit_] * len(some) for exit_, some in lazy.items())
+    spared = sum(map(len, lazy.values())) * (costs.watch[1] - costs.gather[1]) * _GATHERING_A_BYTE
+    gathers = spared + run * (costs.watch[0] - costs.gather[0]) > _GATHERING * entered
     watch_cost = costs.gather if gathers else costs.watch
     lazily: dict[Watch, float] = defaultdict(float)
     for exit_, some in lazy.items():

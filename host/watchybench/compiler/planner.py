@@ -84,7 +84,8 @@ class Planner:
         return Recipe(
             board=self.request.board,
             ensemble=ensemble,
-            coded=by_likeness(coded, profile),
+            # A rival class stops soonest in boosting's own order, which has the largest leaves first.
+            coded=coded if labels and ensemble.by_output and not rest else by_likeness(coded, profile),
             profile=profile,
             readings=readings or (Reading.KEY,) * len(ensemble.grid.slots),
             packed=pack(merge_for_bytes(ensemble.with_trees(rest))) if rest or not coded else None,

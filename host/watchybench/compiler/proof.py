@@ -17,7 +17,7 @@ from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.profile import Profile
 from watchybench.model.arrays import Bools, Doubles, Ints
 
-_SOFTNESS = 0.2
+_SOFTNESS = 0.24
 """How far below a tree's extreme leaf others still count, as a share of its range, in choosing a test."""
 _FINISHING = 0.7
 """Below 1, this favours closing some rows' gaps over narrowing everyone's."""

@@ -13,6 +13,7 @@ UNLIMITED = 1 << 40
 _STEPS = 6
 _BUSY_BYTES = 200
 """A first guess at `Shape.busy` is this over the bytes to fill."""
+_PATIENT = 0.35
 _RETURNS = 0.1
 """Instructions fall as about this power of the bytes, which lets plans of unequal size be compared."""
 
@@ -23,8 +24,9 @@ def _within_reach(recipe: Recipe, busy: float) -> float:
 
 
 def first_guess(recipe: Recipe, target: int, plain: int) -> Shape:
-    """`plain` is the size with no merging."""
-    return Shape(_within_reach(recipe, _BUSY_BYTES / max(target / 8, target - plain)))
+    """`plain` is the size with no merging. Large trees soon make paths quiet, so those are regrouped less."""
+    shape = Shape(_within_reach(recipe, _BUSY_BYTES / max(target / 8, target - plain)))
+    return shape if plain < target / 2 else replace(shape, quiet=_PATIENT)
 
 
 def best_variant(recipe: Recipe, shape: Shape) -> tuple[Recipe, Shape]:
@@ -40,7 +42,7 @@ def best_variant(recipe: Recipe, shape: Shape) -> tuple[Recipe, Shape]:
     others = [replace(recipe, coded=by_likeness(start, recipe.profile)) for start in starts]
     costs = {(each, shape): cost((each, shape)) for each in (recipe, *others)}
     recipe, _ = min(costs, key=costs.__getitem__)
-    for other in replace(shape, quiet=0.05), replace(shape, quiet=0.35), replace(shape, price=4):
+    for other in replace(shape, quiet=0.05), replace(shape, quiet=_PATIENT), replace(shape, price=4):
         costs[recipe, other] = cost((recipe, other))
     return min(costs, key=costs.__getitem__)
 

@@ -17,7 +17,6 @@ _REPAIRED = (Reading.NAN_LOWEST, Reading.NAN_HIGHEST)
 _INSTRUCTIONS_A_BYTE = 1e-4
 _GATHERING = 3
 """The instructions that start and check the gathered watches."""
-_GATHERING_A_BYTE = 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,10 @@ def _fresh_reads(steps: list[Step], slot_of: Sequence[int]) -> set[Step]:
     return fresh
 
 
-def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], costs: Costs) -> Function:
+def lay_out(
+    diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], costs: Costs, byte_price: float
+) -> Function:
+    """`byte_price` is the instructions that a byte would save if it were spent on merging."""
     steps, grid, lanes = diagram.steps, ensemble.grid, ensemble.lanes
     slot_of = grid.slot_of
     shares = _exit_shares(steps)
@@ -84,7 +86,7 @@ def lay_out(diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], c
 
     lazy = place_watches(steps, slot_of, readings, price)
     run = sum(shares[exit_] * len(some) for exit_, some in lazy.items())
-    spared = sum(map(len, lazy.values())) * (costs.watch[1] - costs.gather[1]) * _GATHERING_A_BYTE
+    spared = sum(map(len, lazy.values())) * (costs.watch[1] - costs.gather[1]) * byte_price
     gathers = spared + run * (costs.watch[0] - costs.gather[0]) > _GATHERING * entered
     watch_cost = costs.gather if gathers else costs.watch
     lazily: dict[Watch, float] = defaultdict(float)

@@ -31,6 +31,11 @@ class Shape:
     price: float = 10.0
     """The tests that a group must save to stay apart, in multiples of `busy`."""
 
+    @property
+    def byte_price(self) -> float:
+        """About the instructions that the last byte of such a diagram saves."""
+        return self.busy / 10
+
 
 @dataclass(frozen=True)
 class Job:

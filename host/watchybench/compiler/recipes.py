@@ -35,8 +35,6 @@ _LOSER_SHARE = 0.6
 """Of its trees, what a class that loses sums before it stops."""
 _MARGINS_EVERY = 16
 """A label's functions also give margins, so one profile row in so many passes through all of them."""
-_PROOF_PRICE = 0.1
-"""What the proof's bytes are worth, against those of the diagrams, for each doubling of `busy`."""
 
 
 def plain_bytes(ensemble: Ensemble, tree: Tree) -> int:
@@ -153,7 +151,7 @@ class Recipe:
                 ends_output = count == len(trees) or trees[count].output != trees[count - 1].output
                 job = Job(trees[:count], ends_output and not self.chained, resumes or self._races, resumes)
                 diagram = Merger(self._code, self.profile, shape, rows).merge(job, stops)
-                function = lay_out(diagram, self._code, self.readings, self.costs)
+                function = lay_out(diagram, self._code, self.readings, self.costs, shape.byte_price)
                 if function.bytes <= limit or count == 1:
                     break
                 count = max(1, min(count - 1, int(0.97 * count * limit / function.bytes)))
@@ -187,8 +185,10 @@ class Recipe:
         proof = proof_function = None
         proof_bytes, proof_hot, summing = 0, False, 1.0
         if self.labels:
-            proof = self._prover.proof(_PROOF_PRICE * shape.busy)
-            proof_function = lay_out(proof.diagram, self.ensemble, self.readings, self.costs)
+            proof = self._prover.proof(shape.byte_price)
+            proof_function = lay_out(
+                proof.diagram, self.ensemble, self.readings, self.costs, shape.byte_price
+            )
             proof_bytes = proof_function.bytes + self._races * proof.table_bytes
             proof_hot = proof_bytes <= ram
             ram -= proof_bytes * proof_hot

@@ -19,8 +19,8 @@ _RETURNS = 0.1
 
 
 def _within_reach(recipe: Recipe, busy: float) -> float:
-    """A profile cannot tell shares of under two rows apart."""
-    return min(1.0, max(2 / recipe.profile.count, busy))
+    """A profile cannot tell shares of under one row apart."""
+    return min(1.0, max(1 / recipe.profile.count, busy))
 
 
 def first_guess(recipe: Recipe, target: int, plain: int) -> Shape:

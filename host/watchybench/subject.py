@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from watchybench import cache, exactness, importers, progress
-from watchybench.codegen import strategies
+from watchybench.codegen import folds, strategies
+from watchybench.codegen.entry_points import Examples
 from watchybench.codegen.program import Program
 from watchybench.compiler.profile import synthetic_rows
 from watchybench.compiler.request import Request
@@ -108,7 +109,12 @@ class Subject:
             raise InputError(
                 f"The name {self.name} asks for {self.strategy}, but --strategy asks for {asked}."
             )
-        return known_strategy(asked or self.strategy or "fast")
+        return known_strategy(asked or self.strategy or ("tensor" if self._has_tensors else "fast"))
+
+    @property
+    def _has_tensors(self) -> bool:
+        first = self.trained.folds.members[0] if self.trained.folds else self.trained
+        return bool(first.model.tensor_of_tree)
 
     def output_or_default(self, asked: Output | None) -> Output:
         if asked == "label" and not self.signature.classes:
@@ -116,7 +122,13 @@ class Subject:
         return asked or ("label" if self.signature.classes else "scores")
 
     def program(self, request: Request) -> Program:
-        return strategies.build(self.trained.model, request, self.profile, self._examples)
+        model, folded = self.trained.model, self.trained.folds
+        if folded is None:
+            return strategies.build(model, request, self.profile, self._examples)
+        rows = synthetic_rows(model, _SELF_TEST_ROWS)
+        examples = Examples(*(self._examples or (rows, evaluate.margins(model, rows))), model.scale)
+        builds = [replace(self, trained=member).program for member in folded.members]
+        return folds.program(self.signature, folded.column, builds, request, examples)
 
     @cached_property
     def _examples(self) -> tuple[Rows, Doubles] | None:

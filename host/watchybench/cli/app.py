@@ -20,6 +20,7 @@ COMMANDS: tuple[str, ...] = (
     "export",
     "predict",
     "inspect",
+    "train",
     "study",
     "models",
     "boards",

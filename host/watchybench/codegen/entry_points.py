@@ -59,7 +59,8 @@ def _self_test(signature: Signature, examples: Examples) -> dict[str, object]:
 def assemble(signature: Signature, core: Core, request: Request, examples: Examples) -> Program:
     name = request.name
     shared = {"name": name, "NAME": name.upper(), "signature": signature, "request": request}
-    header = render("model.h.j2", **shared, categories=list(_category_macros(name, signature)))
+    categories = list(_category_macros(name, signature))
+    header = render("model.h.j2", **shared, categories=categories, declarations=core.declarations)
     source = render(
         "entry_points.c.j2",
         **shared,
@@ -78,4 +79,5 @@ def assemble(signature: Signature, core: Core, request: Request, examples: Examp
         marks_missing=core.marks_missing,
         speed=core.speed,
         explanation=core.explanation,
+        exported=core.exported,
     )

@@ -1,7 +1,8 @@
 """Generated C, and what is known of it before any compiler runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from watchybench.model.signature import Signature
 
@@ -50,6 +51,10 @@ class Core:
     speed: Speed | None = None
     explanation: tuple[str, ...] = ()
     """Sentences for `inspect`: what the plan is, and why."""
+    declarations: str = ""
+    """More for the header."""
+    exported: Mapping[str, str | Path] = field(default_factory=dict)
+    """Where `files` map data from this computer's cache: the text or data that an export holds instead."""
 
 
 @dataclass(frozen=True)
@@ -69,3 +74,4 @@ class Program:
     marks_missing: bool = False
     speed: Speed | None = None
     explanation: tuple[str, ...] = ()
+    exported: Mapping[str, str | Path] = field(default_factory=dict)

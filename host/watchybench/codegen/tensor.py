@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from watchybench.codegen import lookups, packed
+from watchybench.codegen import host_tensors, lookups, packed
 from watchybench.codegen.lookups import Layout, Lookup
 from watchybench.codegen.program import Core
 from watchybench.compiler.ensemble import Ensemble, lower
@@ -25,6 +25,7 @@ from watchybench.compiler.request import Request
 from watchybench.compiler.split import split_large
 from watchybench.compiler.tensor import Tensor
 from watchybench.compiler.tensor_groups import Grouper
+from watchybench.compiler.trained_tensors import groups_of
 from watchybench.errors import FitError
 from watchybench.model.arrays import Ints, Rows
 from watchybench.model.forest import Forest
@@ -111,11 +112,30 @@ def _by_budget(ensemble: Ensemble, request: Request, rows: Rows, budget: int) ->
     return min(made, key=lambda each: each.speed.instructions if each.speed else math.inf)
 
 
+def _as_trained(forest: Forest, ensemble: Ensemble, request: Request, rows: Rows) -> Core | None:
+    """The tensors that `train` made, unless others are asked for or they do not fit."""
+    if not forest.tensor_of_tree or ensemble.fixed.sum_type == "double":
+        return None
+    groups = groups_of(forest, ensemble)
+    budget = request.flash or request.board.flash_bytes or host_tensors.MOST_BYTES
+    if request.tensors not in (None, len(groups)) or total_bytes(groups) > budget:
+        return None
+    if request.board.isa == "host" and host_tensors.takes(ensemble):
+        return host_tensors.core(ensemble, groups, request.name)
+    if total_bytes(groups) > _MOST_BYTES:
+        return None
+    return lookups.fitted(
+        ensemble, request, rows, budget, "tensor", lambda room: (groups, _layout(ensemble, groups))
+    )
+
+
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     count, near = request.tensors, lookups.near_bytes(request)
     if count is not None and not 1 <= count <= MOST_LOOKUPS:
         raise FitError(f"--tensors is {count:,}; it must be from 1 to {MOST_LOOKUPS}.")
     ensemble, rows = lower(forest, quantise(forest)), typical_rows(forest, profile)
+    if as_trained := _as_trained(forest, ensemble, request, rows):
+        return as_trained
     # If even the packed form would wait for flash, one wait for a tensor is the lesser cost.
     roomy = count is not None or packed.size(pack(ensemble)) > near
     default = _ROOMY_BYTES if request.board.flash_bytes else _MOST_BYTES

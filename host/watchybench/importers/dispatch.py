@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from watchybench.errors import InputError
-from watchybench.importers import catboost, lightgbm, stored_objects, tmva, ubjson, xgboost
+from watchybench.importers import archive, catboost, lightgbm, stored_objects, tmva, ubjson, xgboost
 from watchybench.importers.assembly import MAX_FILE_BYTES
 from watchybench.importers.shared import one_line
 from watchybench.model.trained import Trained
@@ -100,6 +100,31 @@ def _read(path: Path) -> tuple[str, bytes]:
 
 def _from_file(path: Path, missing: float | None, trust_pickle: bool) -> Trained:
     kind, data = _read(path)
+    if kind == "zip" and archive.is_one(data):
+        if missing is not None:
+            raise InputError(
+                "--missing is for XGBoost's own files: `train` takes only empty cells as missing."
+            )
+        return archive.unpacked(data).trained(from_bytes)
+    if kind == "pickle":
+        if not trust_pickle:
+            raise InputError(
+                f"{path} looks like a pickle, and opening one runs its code. If you trust it, pass "
+                "--trust-pickle (in Python, trust_pickle=True). Else have it saved with skops or save_model."
+            )
+        return _from_object(stored_objects.from_pickle(data), missing)
+    return _from_data(kind, data, missing)
+
+
+def from_bytes(data: bytes) -> Trained:
+    """A library's own model file, if opening it runs no code."""
+    kind = next((kind for kind, sign in _SIGNS.items() if re.match(sign, data)), "pickle")
+    if kind == "pickle":
+        raise ValueError(f"a part of it is not a model file ({_FORMATS})")
+    return _from_data(kind, data, None)
+
+
+def _from_data(kind: str, data: bytes, missing: float | None) -> Trained:
     if kind == "ubjson":
         return _from_document(ubjson.loads(data), data, missing)
     if kind == "json":
@@ -112,13 +137,6 @@ def _from_file(path: Path, missing: float | None, trust_pickle: bool) -> Trained
         return _from_document(document, data.lstrip(), missing)
     if kind == "zip":
         return _from_object(stored_objects.from_skops(data), missing)
-    if kind == "pickle":
-        if not trust_pickle:
-            raise InputError(
-                f"{path} looks like a pickle, and opening one runs its code. If you trust it, pass "
-                "--trust-pickle (in Python, trust_pickle=True). Else have it saved with skops or save_model."
-            )
-        return _from_object(stored_objects.from_pickle(data), missing)
     _only_xgboost(missing)
     if kind == "lightgbm":
         return lightgbm.from_text(data.decode())

@@ -44,6 +44,8 @@ class Forest:
     """The sorted codes that go left, by node."""
     compares_doubles: bool = False
     """Whether the trainer tests float64 inputs as they are. Otherwise it rounds them to float32 first."""
+    tensor_of_tree: tuple[int, ...] = ()
+    """Where the trees were trained to share a few DecisionTensors: which one each tree belongs to."""
 
     @property
     def trees(self) -> int:

@@ -7,6 +7,7 @@ from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.forest import Forest
 
 Model = Forest
+MOST_FOLDS = 64
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,13 @@ class Trained:
     """The trainer's own margins, rows by outputs. None when its library is not installed."""
     sums_in_float32: bool = False
     """Whether the oracle's own rounding must be allowed for."""
+    folds: "Folds | None" = None
+    """Where there is a model for each fold. `model` is then the mean of their margins."""
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Cross-validation in application: `members[id % len(members)]` never saw the row with that id."""
+
+    column: str
+    members: tuple[Trained, ...]

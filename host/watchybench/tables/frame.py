@@ -1,6 +1,7 @@
 """A whole table, for when there is no model yet to say what its columns are."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,19 +29,26 @@ def read_frame(path: Path, label: str | None = None) -> "pd.DataFrame":
     The column that `label` names or numbers comes last. Columns without a name are called x1, x2 and so
     on. Sentences for the user are in `attrs["notes"]`.
     """
+    return frame_of(open_table(path), label)
+
+
+def column_name(table: Table, column: int) -> str:
+    return (table.names[column] if table.names else "") or f"x{column + 1}"
+
+
+def frame_of(table: Table, label: str | None = None, without: Collection[int] = ()) -> "pd.DataFrame":
     import pandas as pd
 
-    table = open_table(path)
-    order = [column for column in range(table.width) if column not in table.spare]
+    order = [column for column in range(table.width) if column not in (*table.spare, *without)]
     if label is not None:
         last = matching.label_column(table, label)
         order = [*(column for column in order if column != last), last]
-    names = [(table.names[column] if table.names else "") or f"x{column + 1}" for column in order]
+    names = [column_name(table, column) for column in order]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path} has more than one column called {shown(repeated[0])}.")
+        raise InputError(f"{table.source} has more than one column called {shown(repeated[0])}.")
     batches = list(table.batches)
     if not batches:
-        raise InputError(f"{path} has no rows.")
+        raise InputError(f"{table.source} has no rows.")
     row_numbers = np.concatenate([batch.row_numbers for batch in batches])
     columns = (pa.concat_arrays([batch.columns[column] for batch in batches]) for column in order)
     frame = pd.DataFrame(

@@ -55,6 +55,18 @@ class Reader:
         """The results of `work` on each batch of rows, in order. It runs on several threads."""
         return ahead(lambda batch: work(self._rows(batch)), self._table.batches)
 
+    def column(self, name: str) -> int:
+        """The column of that name or number, for `stream_batches`."""
+        return matching.label_column(self.table, name)
+
+    def stream_batches(self, work: Callable[[Doubles, Batch], Result]) -> Iterator[Result]:
+        """As `stream`, with each batch's other cells too."""
+        return ahead(lambda batch: work(self._rows(batch), batch), self._table.batches)
+
+    @property
+    def table(self) -> Table:
+        return self._table
+
     def whole(self) -> Contents:
         def read(batch: Batch) -> tuple[Doubles, Doubles]:
             return self._rows(batch), np.empty(0) if self._label is None else self._values(batch, self._label)

@@ -1,0 +1,167 @@
+"""`watchybench train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from watchybench.cli import options, terminal
+from watchybench.sizes import parse_size
+
+if TYPE_CHECKING:
+    from watchybench.training.job import Job
+    from watchybench.training.run import Outcome
+
+
+def _option(flag: str, metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, **more)
+
+
+def train(
+    data: Annotated[Path, _option("--data", "TABLE", "The rows: CSV, .xlsx, .parquet or .npy.")],
+    label: Annotated[str, _option("--label", "COLUMN", "The column to predict, by name or number.")],
+    out: Annotated[Path, _option("--out", "FILE", "The model file to write.")],
+    learner: Annotated[
+        str | None, _option("--learner", "L", "xgboost, lightgbm or catboost. [default: xgboost]")
+    ] = None,
+    task: Annotated[
+        Literal["classify", "regress"] | None, typer.Option("--task", help="[default: from the label]")
+    ] = None,
+    group: Annotated[
+        str | None, _option("--group", "COLUMN", "Rows that share a value stay on one side of each split.")
+    ] = None,
+    event: Annotated[
+        str | None,
+        _option("--event", "COLUMN", "As --group, and judge each by the mean of its rows' scores."),
+    ] = None,
+    ignore: Annotated[list[str] | None, _option("--ignore", "COLUMN", "No feature. May be repeated.")] = None,
+    signal: Annotated[
+        str | None, _option("--signal", "CLASS", "Of two classes, the one to keep. [default: the second]")
+    ] = None,
+    trees: Annotated[
+        int | None,
+        _option("--trees", "N", "Rounds of boosting. [default: as many as help]", min=1, max=100_000),
+    ] = None,
+    depth: Annotated[int | None, _option("--depth", "N", "[default: 6, or searched]", min=1, max=16)] = None,
+    bins: Annotated[
+        int | None, _option("--bins", "N", "[default: 256, or searched]", min=3, max=1024)
+    ] = None,
+    rate: Annotated[float | None, _option("--learning-rate", "X", "[default: 0.1, or searched]")] = None,
+    board: Annotated[
+        str | None, _option("--board", "B", "For a search. [default: watchy-v3, or native for tensors]")
+    ] = None,
+    flash: options.Flash = None,
+    max_instructions: Annotated[
+        int | None, _option("--max-instructions", "N", "The most instructions for an average row.", min=1)
+    ] = None,
+    ram: options.Ram = None,
+    output: options.Output = None,
+    metric: Annotated[
+        str | None,
+        _option("--metric", "M", "What a search goes by. [default: log_loss, rmse; merit for tensors]"),
+    ] = None,
+    plot: Annotated[Path | None, _option("--plot", "SVG", "A search's plot. [default: FILE.svg]")] = None,
+    folds: Annotated[int | None, _option("--folds", "K", "Cross-validate.")] = None,
+    fold_by: Annotated[
+        str | None, _option("--fold-by", "COLUMN", "Its integer picks a row's fold. All K models are kept.")
+    ] = None,
+    recipe: Annotated[
+        Literal["tensors"] | None, typer.Option("--recipe", help="Train for a few lookup tables.")
+    ] = None,
+    tensors: Annotated[int | None, _option("--tensors", "K", "The most tables.", min=1, max=32)] = None,
+    memory: Annotated[str | None, _option("--memory", "SIZE", "The most that the tables may take.")] = None,
+    trials: Annotated[
+        int | None, _option("--trials", "N", "Random trials for tensors. [default: 12]", min=1, max=10_000)
+    ] = None,
+    seed: Annotated[int, _option("--seed", "N", "For splits and searches.", min=0, max=2**31 - 1)] = 0,
+    jobs: Annotated[
+        int | None, _option("--jobs", "N", "Processes or threads. [default: one for each core]", min=1)
+    ] = None,
+    scheduler: Annotated[
+        str | None, _option("--scheduler", "ADDRESS", "Run folds and trials on this Dask cluster.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model on a table, and test it on rows that it never saw.
+
+    With --flash or --max-instructions it searches for the best model within that budget.
+    """
+    from watchybench.training import job as training
+    from watchybench.training.data import Columns
+
+    given = {"rounds": trees, "depth": depth, "bins": bins, "rate": rate}
+    job = training.Job(
+        data,
+        Columns(label, group, event, fold_by, tuple(ignore or ()), task, signal),
+        out,
+        learner=learner,
+        given={name: value for name, value in given.items() if value is not None},
+        board=board,
+        flash=flash,
+        ram=ram,
+        max_instructions=max_instructions,
+        output=output,
+        metric=metric,
+        folds=folds,
+        recipe=recipe,
+        tensors=tensors,
+        memory=None if memory is None else parse_size(memory),
+        trials=trials,
+        plot=plot,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    outcome, notes = training.train(job)
+    for note in notes:
+        terminal.say(note)
+    if json:
+        terminal.emit_json(
+            {"out": str(out), "plot": job.plot_path and str(job.plot_path), **outcome.report()}
+        )
+    else:
+        _show(job, outcome)
+
+
+def _show(job: "Job", outcome: "Outcome") -> None:
+    from watchybench.training.budget import describe
+    from watchybench.training.quality import FALSE_POSITIVE_RATE, TITLES
+
+    data, spread = outcome.data, outcome.spread
+    kind = f"classifier of {len(data.classes)} classes" if data.classes else "regression"
+    terminal.emit(f"Trained a {kind} on {len(data.features):,} features.")
+    for fold, made in enumerate(outcome.made):
+        settings = ", ".join(
+            f"{name.replace('_', ' ')} {value:g}" for name, value in made.settings.items() if value
+        )
+        cost = f"; {describe(made.costs)} on {job.chip.name}" if made.costs else ""
+        if settings:
+            terminal.emit(f"{f'Fold {fold}' if outcome.fold_by else 'Model'}: {settings}{cost}.")
+    terminal.emit()
+    if job.folds:
+        rows = [
+            [TITLES[name], f"{mean:.4g}", f"{spread[name]:.2g}" if name in spread else ""]
+            for name, mean in outcome.quality.items()
+        ]
+        terminal.table([f"Over {job.folds} folds", "Mean", "Standard deviation"], rows, right={1, 2})
+    else:
+        rows = [[TITLES[name], f"{value:.4g}"] for name, value in outcome.quality.items()]
+        terminal.table([f"On {outcome.tested_rows:,} held-out rows", "Value"], rows, right={1})
+    terminal.emit()
+    if data.events is not None:
+        terminal.emit("Each event counts once, with the mean of its rows' scores.", "dim")
+    if data.classes and "merit" in outcome.quality:
+        terminal.emit(
+            f"Merit is the mean share of {data.classes[data.signal]!r} (--signal) that is kept, over "
+            f"false-positive rates up to {FALSE_POSITIVE_RATE}.",
+            "dim",
+        )
+    kept = (
+        "" if not job.folds else ", with every fold's model" if outcome.fold_by else ", trained on every row"
+    )
+    terminal.emit(f"Wrote {job.out}{kept}" + (f", and the plot {job.plot_path}." if job.plot_path else "."))
+    if job.has_budget:
+        flash = "" if job.flash is None else f" --flash {job.flash}"
+        terminal.emit(
+            f"Export it with --board {job.chip.name}{flash} and --data, to get the plan that was costed."
+        )

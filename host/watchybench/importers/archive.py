@@ -1,0 +1,138 @@
+"""The file that `train` saves: a zip of the training library's own model files, and a JSON index.
+
+The index holds what those files cannot: names, categories, classes, folds and tensors. Nothing in it is code.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from watchybench.importers.assembly import MAX_FILE_BYTES, within
+from watchybench.model.signature import Feature, Value
+from watchybench.model.sums import summed
+from watchybench.model.trained import MOST_FOLDS, Folds, Trained
+
+VERSION = 1
+_INDEX = "watchybench.json"
+_NAME_AT = 30
+"""Where a zip file names its first entry."""
+
+Load = Callable[[bytes], Trained]
+"""Imports a library's own file."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model: the sum of its files' margins."""
+
+    files: tuple[bytes, ...]
+    tensor_of_tree: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Archive:
+    features: tuple[Feature, ...]
+    classes: tuple[Value, ...] | None
+    members: tuple[Member, ...]
+    """One, or one for each fold."""
+    fold_by: str | None = None
+
+    def trained(self, load: Load) -> Trained:
+        members = tuple(self._member(member, load) for member in self.members)
+        if self.fold_by is None:
+            (only,) = members
+            return only
+        return replace(summed(members, 1 / len(members)), folds=Folds(self.fold_by, members))
+
+    def _member(self, member: Member, load: Load) -> Trained:
+        whole = summed([load(file) for file in member.files])
+        bare = whole.model.signature
+        if len(bare.features) != len(self.features) or len(bare.classes or ()) != len(self.classes or ()):
+            raise ValueError("its index describes another model than it holds")
+        features = tuple(
+            replace(own, name=named.name, categories=named.categories, partial=named.partial)
+            for own, named in zip(bare.features, self.features, strict=True)
+        )
+        model = replace(whole.model, signature=replace(bare, features=features, classes=self.classes))
+        if member.tensor_of_tree:
+            if len(member.tensor_of_tree) != model.trees:
+                raise ValueError("its index gives tensors for another number of trees than it holds")
+            model = replace(model, tensor_of_tree=member.tensor_of_tree)
+        return replace(whole, model=model)
+
+    def packed(self, report: object) -> bytes:
+        """The file. `report` is kept for people to read."""
+        files: dict[str, bytes] = {}
+        models = []
+        for number, member in enumerate(self.members):
+            own = {f"model{number}/part{place}": file for place, file in enumerate(member.files)}
+            files |= own
+            models.append({"files": list(own), "tensor_of_tree": member.tensor_of_tree})
+        index = {
+            "version": VERSION,
+            "features": [
+                {"name": one.name, "categories": one.categories, "unused": one.partial}
+                for one in self.features
+            ],
+            "classes": self.classes,
+            "fold_by": self.fold_by,
+            "models": models,
+            "report": report,
+        }
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            for name, content in ({_INDEX: json.dumps(index, indent=1).encode()} | files).items():
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 3)
+        return buffer.getvalue()
+
+
+def is_one(data: bytes) -> bool:
+    """Whether a file that starts so is an archive, even a damaged or repacked one."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return _INDEX in archive.namelist()
+    except zipfile.BadZipFile:
+        return data.startswith(_INDEX.encode(), _NAME_AT)
+
+
+def is_at(path: Path) -> bool:
+    if not path.is_file() or not zipfile.is_zipfile(path) or path.stat().st_size > MAX_FILE_BYTES:
+        return False
+    return is_one(path.read_bytes())
+
+
+def _values(stored: Sequence[Any] | None) -> tuple[Value, ...] | None:
+    if stored is not None and not all(isinstance(value, str | int | float) for value in stored):
+        raise ValueError("its index holds a class or category that is neither text nor a number")
+    return None if stored is None else tuple(stored)
+
+
+def unpacked(data: bytes) -> Archive:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            within(sum(one.file_size for one in archive.infolist()), MAX_FILE_BYTES, "bytes once unpacked")
+            files = {name: archive.read(name) for name in set(archive.namelist())}
+    except (MemoryError, ValueError):
+        raise
+    except Exception as error:  # Each way of compressing has error types of its own.
+        raise ValueError("it is damaged or ends early") from error
+    index = json.loads(files.pop(_INDEX))
+    if index["version"] > VERSION:
+        raise ValueError("it was saved by a later release of watchybench. Upgrade")
+    if not 0 < len(index["models"]) <= (1 if index["fold_by"] is None else MOST_FOLDS):
+        raise ValueError(f"it holds {len(index['models']):,} models")
+    return Archive(
+        tuple(
+            Feature(str(one["name"]), _values(one["categories"]), partial=bool(one["unused"]))
+            for one in index["features"]
+        ),
+        _values(index["classes"]),
+        tuple(
+            Member(tuple(map(files.pop, one["files"])), tuple(map(int, one["tensor_of_tree"])))
+            for one in index["models"]
+        ),
+        None if index["fold_by"] is None else str(index["fold_by"]),
+    )

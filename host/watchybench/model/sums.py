@@ -1,0 +1,45 @@
+"""Several forests as one, whose margins are the weighted sum of theirs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.forest import LEAF, Forest
+from watchybench.model.trained import Trained
+
+
+def _forest(forests: Sequence[Forest], weight: float) -> Forest:
+    starts = np.cumsum([0, *(forest.nodes for forest in forests)]).tolist()
+    placed = list(zip(forests, starts, strict=False))
+    plain = ("tree_output", "feature", "threshold", "missing_left", "cover")
+    return replace(
+        forests[0],
+        **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in plain},
+        roots=np.concatenate([forest.roots + start for forest, start in placed]),
+        left=np.concatenate([forest.left + start * (forest.feature != LEAF) for forest, start in placed]),
+        right=np.concatenate([forest.right + start * (forest.feature != LEAF) for forest, start in placed]),
+        base=weight * np.sum([forest.base for forest in forests], axis=0),
+        value=weight * np.concatenate([forest.value for forest in forests]),
+        category_sets={
+            node + start: codes for forest, start in placed for node, codes in forest.category_sets.items()
+        },
+        tensor_of_tree=(),
+    )
+
+
+def summed(parts: Sequence[Trained], weight: float = 1.0) -> Trained:
+    """The parts must come from one library, and take and give the same."""
+    if len(parts) == 1 and weight == 1:
+        return parts[0]
+    forests = [part.model for part in parts]
+    if len({(forest.signature, forest.width, forest.compares_doubles) for forest in forests}) != 1:
+        raise ValueError("its models are not of one kind")
+    oracles = [part.oracle for part in parts if part.oracle]
+
+    def oracle(rows: Rows) -> Doubles:
+        return np.asarray(weight * np.sum([ask(rows) for ask in oracles], axis=0))
+
+    judge = oracle if len(oracles) == len(parts) else None
+    return Trained(_forest(forests, weight), judge, parts[0].sums_in_float32)

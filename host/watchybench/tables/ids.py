@@ -1,0 +1,72 @@
+"""Columns that say which rows belong together. They never pass through a float, so large ids stay exact."""
+
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from watchybench.errors import InputError
+from watchybench.tables import notation
+from watchybench.tables.table import Batch, Table, shown
+
+Ids = NDArray[np.uint64]
+_SHEET_DIGITS = 15
+"""A spreadsheet writes longer numbers as 1.23457E+17, which has lost the id."""
+
+
+def _whole(cell: object, exact_below: float) -> int:
+    if cell is None or notation.is_missing(str(cell)):
+        raise ValueError("the id is missing")
+    with suppress(InvalidOperation):
+        number = Decimal(cell if isinstance(cell, int | float) else str(cell).strip())
+        if 0 <= number < 2**64 and number == int(number):
+            rounded = (
+                "e" in cell.lower() and number.adjusted() >= _SHEET_DIGITS if isinstance(cell, str) else False
+            )
+            if rounded or (isinstance(cell, float) and cell >= exact_below):
+                raise ValueError(f"the id {shown(cell)} was rounded when it was stored as a float")
+            return int(number)
+    raise ValueError(f"the id {shown(cell)} is not a whole number from 0 to 2^64 - 1")
+
+
+def of_cells(cells: pa.Array) -> Ids:
+    """Raises ValueError(complaint, index)."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if not cells.null_count and (pa.types.is_integer(cells.type) or pa.types.is_string(cells.type)):
+        with suppress(pa.ArrowInvalid):
+            return np.from_dlpack(cells.cast(pa.uint64()))
+    exact_below = {pa.float16(): 2.0**11, pa.float32(): 2.0**24}.get(cells.type, 2.0**53)
+    found = np.empty(len(cells), np.uint64)
+    for index, cell in enumerate(cells.to_pylist()):
+        try:
+            found[index] = _whole(cell, exact_below)
+        except ValueError as error:
+            raise ValueError(str(error), index) from None
+    return found
+
+
+def _refusal(table: Table, batch: Batch, column: int, complaint: str, index: int) -> InputError:
+    return InputError(
+        f"{table.source}, row {batch.row_numbers[index]}, {table.column_title(column)}: {complaint}."
+    )
+
+
+def integers(table: Table, batch: Batch, column: int) -> Ids:
+    try:
+        return of_cells(batch.columns[column])
+    except ValueError as error:
+        raise _refusal(table, batch, column, *error.args) from None
+
+
+def names(table: Table, batch: Batch, column: int) -> list[str]:
+    """Each cell as text."""
+    cells = batch.columns[column].to_pylist()
+    for index, cell in enumerate(cells):
+        if cell is None or cell != cell or not str(cell).strip():
+            raise _refusal(table, batch, column, "the cell is empty", index)
+    return [
+        str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip() for cell in cells
+    ]

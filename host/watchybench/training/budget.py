@@ -1,0 +1,187 @@
+"""The best model within a budget: a grid of depths and bins, then steps from the best to its neighbours.
+
+Each candidate is boosted once and cut back to the most rounds that fit. The winner is trained again with the
+validation rows too, and cut until the real plan fits.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from watchybench import parallel, progress
+from watchybench.codegen import strategies
+from watchybench.compiler.request import Request
+from watchybench.errors import FitError, InputError
+from watchybench.importers.archive import Member
+from watchybench.model.trained import Trained
+from watchybench.packaging import fit
+from watchybench.sizes import format_size
+from watchybench.training import learners, quality, splits
+from watchybench.training.data import Data
+from watchybench.training.learners import Fitted, Settings
+from watchybench.training.recipe import VALIDATE_ONE_IN, Made, Trial, judged, opened, shown
+
+_LADDERS: dict[str, tuple[float, ...]] = {
+    "depth": (1, 2, 3, 4, 5, 6, 8, 10),
+    "bins": (8, 16, 32, 64, 256),
+    "rate": (0.05, 0.1, 0.2, 0.35, 0.6),
+    "least_gain": (0, 0.5, 2, 5, 12),
+}
+_GRID = [
+    {"depth": depth, "bins": bins, "rate": 0.35, "least_gain": 2}
+    for depth in (2, 4, 6, 8)
+    for bins in (32, 256)
+]
+_STEPS = 4
+_FILL = 0.96
+"""Bytes and instructions are estimates, so a model fills this share of a budget."""
+_NEAR = 0.93
+_MEASUREMENTS = 3
+_FEWEST_BYTES_A_TEST, _FEWEST_INSTRUCTIONS_A_LEVEL = 3, 1.5
+_PROFILE_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class _Cut:
+    rounds: int
+    file: bytes
+    trained: Trained
+    costs: dict[str, float]
+    load: float
+    """The largest share of a budget that it takes."""
+
+
+def _most_rounds(most: int, measure: Callable[[int], _Cut]) -> list[_Cut]:
+    """What was measured on the way to about the most rounds that fit. Cost goes roughly as a power of them."""
+    cuts = [measure(most)]
+    fitting, over = 0, most + 1
+    while True:
+        last = cuts[-1]
+        fitting, over = (last.rounds, over) if last.load <= 1 else (fitting, last.rounds)
+        if over - fitting <= 1 or _NEAR <= last.load <= 1 or (fitting and len(cuts) >= _MEASUREMENTS):
+            return cuts
+        power = 0.85
+        if len(cuts) > 1:
+            power = math.log(last.load / cuts[-2].load) / math.log(last.rounds / cuts[-2].rounds)
+        guess = int(last.rounds * (0.98 / last.load) ** (1 / min(2, max(0.3, power))))
+        cuts.append(measure(min(over - 1, max(fitting + 1, guess))))
+
+
+@dataclass(frozen=True)
+class Budgeted:
+    request: Request
+    """With `flash`, if that is a budget."""
+    metric: str
+    instructions: float | None = None
+    learner: str = "xgboost"
+    given: dict[str, Any] = field(default_factory=dict)
+    """The Settings that the user fixed. Rounds are a bound."""
+    seed: int = 0
+
+    def __call__(self, data: Data, threads: int | None) -> Made:
+        if learners.named(self.learner).cut is None:
+            raise InputError(f"--learner {self.learner} has no trees to fit to a budget.")
+        training, validation = splits.split(data, VALIDATE_ONE_IN, self.seed, "validation")
+        found: dict[Settings, list[Trial]] = {}
+        waiting = [Settings(**(point | self.given), seed=self.seed, threads=1) for point in _GRID]
+
+        def rank(trial: Trial) -> tuple[bool, float, float]:
+            loss = quality.badness(trial.validation, self.metric)
+            return not trial.fits, loss if trial.fits else 0, sum(trial.costs.values())
+
+        with progress.step("Searching trees, depths and bins", 1 + _STEPS) as advance:
+            for _ in range(1 + _STEPS):
+                waiting = [settings for settings in dict.fromkeys(waiting) if settings not in found]
+                jobs = [(training, validation, settings) for settings in waiting]
+                outcomes = dict(parallel.finished(self._trials, jobs))
+                found |= {settings: outcomes[place] for place, settings in enumerate(waiting)}
+                best = min(found, key=lambda settings: min(map(rank, found[settings])))
+                waiting = list(self._neighbours(best))
+                advance(1)
+        chosen = min(found[best], key=rank)
+        with progress.step("Training the best on the validation rows too"):
+            settings = replace(best, rounds=int(chosen.settings["rounds"]), threads=threads)
+            fitted = learners.fit(self.learner, data, settings)
+            cuts = _most_rounds(fitted.rounds, lambda rounds: self._cut(data, fitted, rounds, final=True))
+        last = max((cut for cut in cuts if cut.load <= 1), key=lambda cut: cut.rounds, default=None)
+        if last is None:
+            raise FitError(f"No model fits the budget: the smallest needs {describe(cuts[-1].costs)}.")
+        trials = tuple(trial for trials in found.values() for trial in trials)
+        return Made(
+            Member((last.file,)), shown(replace(settings, rounds=last.rounds)), last.costs, trials, chosen
+        )
+
+    def _neighbours(self, settings: Settings) -> Iterator[Settings]:
+        for name, ladder in _LADDERS.items():
+            if name not in self.given and (name, self.learner) != ("least_gain", "catboost"):
+                place = ladder.index(getattr(settings, name))
+                changes: list[dict[str, Any]] = [
+                    {name: value} for value in ladder[max(0, place - 1) : place + 2]
+                ]
+                yield from (replace(settings, **change) for change in changes)
+
+    def _trials(self, job: tuple[Data, Data, Settings]) -> list[Trial]:
+        training, validation, settings = job
+        most = float(settings.rounds)
+        if self.request.flash is not None:
+            tests = min(2**settings.depth - 1, 2 * settings.depth)
+            most = min(most, self.request.flash / (_FEWEST_BYTES_A_TEST * tests))
+        if self.instructions is not None:
+            most = min(most, self.instructions / (_FEWEST_INSTRUCTIONS_A_LEVEL * settings.depth))
+        fitted = learners.fit(self.learner, training, replace(settings, rounds=math.ceil(most)), validation)
+        return [
+            Trial(
+                shown(replace(settings, rounds=cut.rounds)),
+                cut.costs,
+                judged(cut.trained, validation),
+                cut.load <= 1,
+            )
+            for cut in _most_rounds(
+                fitted.rounds, lambda rounds: self._cut(training, fitted, rounds, final=False)
+            )
+        ]
+
+    def _cut(self, data: Data, fitted: Fitted, rounds: int, *, final: bool) -> _Cut:
+        """On a chip `fast` can shrink to the size of `small`, which is much quicker to plan."""
+        file = learners.cut(self.learner, fitted, rounds)
+        trained, request = opened(data, Member((file,))), self.request
+        profile = data.rows[:: 1 + len(data) // _PROFILE_ROWS]
+        loads = []
+        costs: dict[str, float] = {}
+        if request.flash is not None and request.board.isa != "host":
+            small = strategies.generate(trained.model, replace(request, strategy="small"), profile)
+            costs = {"model_bytes": small.footprint.model_bytes}
+            loads.append(small.footprint.model_bytes / (_FILL * request.flash))
+        if (
+            not loads
+            or (loads[0] <= 1 and (final or self.instructions is not None))
+            or (final and rounds == 1)
+        ):
+            found = fit.check(
+                lambda asked: strategies.generate(trained.model, asked, profile), request, None, False
+            )
+            program = found.program
+            if program is None:
+                raise FitError(" ".join(found.reasons))
+            costs = {"model_bytes": program.footprint.model_bytes}
+            if not found.fits or not loads:
+                loads += (
+                    limit.needed / limit.allowed
+                    for limit in found.limits
+                    if limit.key == "flash" or not limit.holds
+                )
+            if program.speed:
+                costs |= {
+                    "instructions": round(program.speed.instructions),
+                    "worst_instructions": program.speed.worst,
+                }
+                loads += (
+                    [program.speed.instructions / (_FILL * self.instructions)] if self.instructions else []
+                )
+        return _Cut(rounds, file, trained, costs, max(loads))
+
+
+def describe(costs: dict[str, float]) -> str:
+    speed = f" and {costs['instructions']:,.0f} instructions a row" if "instructions" in costs else ""
+    return f"about {format_size(int(costs['model_bytes']))}{speed}"

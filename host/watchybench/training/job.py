@@ -1,0 +1,150 @@
+"""From the options of `train` to its files."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from watchybench import boards, parallel, progress
+from watchybench.codegen import folds, host_tensors
+from watchybench.compiler.request import SHARED_RAM_BYTES, Request
+from watchybench.errors import InputError
+from watchybench.model.signature import Output
+from watchybench.model.trained import MOST_FOLDS
+from watchybench.sizes import KIB, format_size
+from watchybench.training import learners, quality, run, saving
+from watchybench.training.budget import Budgeted
+from watchybench.training.data import Columns, Data, load
+from watchybench.training.recipe import Plain, Recipe
+from watchybench.training.run import Outcome
+from watchybench.training.tensors import Tensors
+
+_DEFAULT_BOARD = "watchy-v3"
+_MOST_CHIP_TENSOR_BYTES = 4096 * KIB
+
+
+@dataclass(frozen=True)
+class Job:
+    """Each field is the option of that name."""
+
+    table: Path
+    columns: Columns
+    out: Path
+    learner: str | None = None
+    given: dict[str, Any] = field(default_factory=dict)
+    """The learner's Settings that the user fixed."""
+    board: str | None = None
+    flash: int | None = None
+    ram: int | None = None
+    max_instructions: int | None = None
+    output: Output | None = None
+    metric: str | None = None
+    folds: int | None = None
+    recipe: str | None = None
+    tensors: int | None = None
+    memory: int | None = None
+    trials: int | None = None
+    plot: Path | None = None
+    seed: int = 0
+    jobs: int | None = None
+    scheduler: str | None = None
+
+    @property
+    def has_budget(self) -> bool:
+        return self.flash is not None or self.max_instructions is not None
+
+    @property
+    def searches(self) -> bool:
+        return self.has_budget or self.recipe is not None
+
+    @property
+    def plot_path(self) -> Path | None:
+        return self.plot or Path(f"{self.out}.svg") if self.searches else None
+
+    @property
+    def chip(self) -> boards.Board:
+        return boards.board(self.board or ("native" if self.recipe else _DEFAULT_BOARD))
+
+    def share(self, size: int) -> int:
+        """With --fold-by, a budget of bytes is for all the models together."""
+        return folds.share(size, self.folds) if self.folds and self.columns.fold_by else size
+
+
+def _check(job: Job) -> None:
+    tensors, chip = job.recipe is not None, job.chip
+    learners.named(job.learner or "xgboost")
+    most_memory = host_tensors.MOST_BYTES if chip.isa == "host" else _MOST_CHIP_TENSOR_BYTES
+    searching = any(option is not None for option in (job.board, job.ram, job.output, job.metric, job.plot))
+    rules = {
+        "--fold-by needs --folds.": job.columns.fold_by and not job.folds,
+        f"--folds must be from 2 to {MOST_FOLDS}.": job.folds is not None
+        and not 2 <= job.folds <= MOST_FOLDS,
+        "--recipe tensors needs --tensors and --memory.": tensors and None in (job.tensors, job.memory),
+        "--tensors, --memory and --trials need --recipe tensors.": not tensors
+        and (job.tensors, job.memory, job.trials) != (None, None, None),
+        "--recipe tensors trains with CatBoost, so it takes no other --learner.": tensors
+        and job.learner not in (None, "catboost"),
+        "--recipe tensors is bounded by --tensors and --memory, and searches the rest itself.": tensors
+        and (job.has_budget or job.given),
+        f"On {chip.name}, --memory can be at most {format_size(most_memory)}.": (job.memory or 0)
+        > most_memory,
+        "--board, --ram, --output, --metric and --plot are for a search: add --flash or --max-instructions.": (
+            searching and not job.searches
+        ),
+        "A budget of bytes must be above zero.": 0 in (job.flash, job.memory),
+        "Budgets are for C. Train for the chip that MicroPython runs on.": chip.target == "micropython",
+        "--max-instructions needs a chip as --board.": job.max_instructions and chip.isa == "host",
+        "--learning-rate must be above 0, and at most 1.": not 0 < job.given.get("rate", 1) <= 1,
+    }
+    for complaint, broken in rules.items():
+        if broken:
+            raise InputError(complaint)
+    saving.check(job.out, job.plot_path)
+
+
+def _metric(job: Job, data: Data) -> str:
+    names = quality.names_for(data)
+    if job.metric not in (None, *names):
+        raise InputError(f"For this label, --metric is one of {', '.join(names)}.")
+    return job.metric or ("merit" if job.recipe and "merit" in names else names[0])
+
+
+def _recipe(job: Job, data: Data) -> Recipe:
+    learner = job.learner or "xgboost"
+    if not job.searches:
+        return Plain(learner, job.given, job.seed)
+    if job.output == "label" and not data.classes:
+        raise InputError("This label is an amount, so --output is scores or margins.")
+    ram = SHARED_RAM_BYTES if job.ram is None else job.ram
+    output = job.output or ("label" if data.classes else "scores")
+    request = Request(job.chip, output=output, ram=ram // (job.folds or 1) if job.columns.fold_by else ram)
+    if job.tensors and job.memory:
+        chip = None if job.chip.isa == "host" else request
+        return Tensors(
+            job.tensors, job.share(job.memory), _metric(job, data), chip, job.trials or 12, job.seed
+        )
+    request = replace(request, flash=job.flash and job.share(job.flash))
+    return Budgeted(request, _metric(job, data), job.max_instructions, learner, job.given, job.seed)
+
+
+def train(job: Job) -> tuple[Outcome, list[str]]:
+    """Also gives sentences for the user about the table."""
+    _check(job)
+    with progress.step(f"Reading {job.table}"):
+        loaded = load(job.table, job.columns)
+    data = loaded.data
+    recipe = _recipe(job, data)
+    with parallel.pool(job.jobs, job.scheduler):
+        if job.folds:
+            outcome = run.cross_validated(data, recipe, job.folds, loaded.fold_by, job.seed)
+        else:
+            outcome = run.held_out(data, recipe, job.seed, job.jobs)
+    files = {job.out: outcome.file()}
+    if job.plot_path:
+        from watchybench.training import plot
+
+        size = job.flash or job.memory
+        budgets = {"model_bytes": size and job.share(size), "instructions": job.max_instructions}
+        drawn = {cost: budget for cost, budget in budgets.items() if budget}
+        files[job.plot_path] = plot.svg(outcome.made, _metric(job, data), drawn)
+    saving.write(files)
+    return outcome, loaded.notes

@@ -1,0 +1,231 @@
+"""The training libraries. Each takes rows and gives the bytes of its own model file."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from watchybench.errors import InputError
+from watchybench.importers.shared import one_line, require
+from watchybench.model.arrays import Doubles, Rows
+from watchybench.training.data import Data
+
+_PATIENCE = 25
+_NEXT_TO_NOTHING = 1e-6
+
+
+@dataclass(frozen=True)
+class Settings:
+    rounds: int = 1000
+    """Each adds a tree, or one for each class."""
+    depth: int = 6
+    bins: int = 256
+    rate: float = 0.1
+    least_gain: float = 0.0
+    """What a test must gain, in rows' worth of noise. Tests that gain less are not worth their bytes."""
+    seed: int = 0
+    threads: int | None = None
+    """None for all cores."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    file: bytes
+    rounds: int
+
+
+@dataclass(frozen=True)
+class Learner:
+    module: str
+    fit: Callable[[Any, Data, Settings, Data | None], Fitted]
+    """Takes the module, and last the rows to watch: it keeps the rounds up to their least loss."""
+    cut: Callable[[Any, bytes, int], bytes] | None
+    """The file with only its first rounds. None if it has no rounds, and so cannot meet a budget."""
+
+
+def _weighted(data: Data) -> tuple[Rows, Doubles, Doubles | None]:
+    """A class that a split lacks gets a row of next to no weight, so that each model has every output."""
+    absent = np.setdiff1d(np.arange(len(data.classes or ())), data.labels)
+    if not len(absent):
+        return data.rows, data.labels, None
+    weights = np.append(np.ones(len(data)), np.full(len(absent), _NEXT_TO_NOTHING))
+    return np.vstack([data.rows, data.rows[[0] * len(absent)]]), np.append(data.labels, absent), weights
+
+
+def _objective(data: Data, regression: str, two: str, many: str) -> str:
+    return regression if not data.classes else many if data.outputs > 1 else two
+
+
+def _unordered(data: Data) -> list[bool]:
+    return [len(feature.categories or ()) > 2 for feature in data.features]
+
+
+def _gain(data: Data, settings: Settings) -> float:
+    """A regression's gains are in its label's squared units, and its noise is a small part of the variance."""
+    return settings.least_gain * (1.0 if data.classes else float(data.labels.var()) / 20)
+
+
+def _xgboost(xgboost: Any, data: Data, settings: Settings, watched: Data | None) -> Fitted:
+    shared = {
+        "feature_types": ["c" if unordered else "q" for unordered in _unordered(data)],
+        "enable_categorical": True,
+        "max_bin": settings.bins,
+        "nthread": settings.threads,
+    }
+    rows, labels, weights = _weighted(data)
+    matrix = xgboost.QuantileDMatrix(rows, labels, weight=weights, **shared)
+    parameters = {
+        "objective": _objective(data, "reg:squarederror", "binary:logistic", "multi:softprob"),
+        "max_depth": settings.depth,
+        "max_bin": settings.bins,
+        "eta": settings.rate,
+        "gamma": _gain(data, settings),
+        "seed": settings.seed,
+        "nthread": settings.threads or 0,
+        "verbosity": 0,
+    } | ({"num_class": data.outputs} if data.outputs > 1 else {})
+    if watched is None:
+        booster = xgboost.train(parameters, matrix, settings.rounds)
+    else:
+        evals = [(xgboost.QuantileDMatrix(watched.rows, watched.labels, ref=matrix, **shared), "watched")]
+        booster = xgboost.train(
+            parameters,
+            matrix,
+            settings.rounds,
+            evals=evals,
+            early_stopping_rounds=_PATIENCE,
+            verbose_eval=False,
+        )
+        booster = booster[: booster.best_iteration + 1]
+    booster.set_param("nthread", 0)
+    return Fitted(bytes(booster.save_raw("ubj")), booster.num_boosted_rounds())
+
+
+def _cut_xgboost(xgboost: Any, file: bytes, rounds: int) -> bytes:
+    return bytes(xgboost.Booster({"verbosity": 0}, model_file=bytearray(file))[:rounds].save_raw("ubj"))
+
+
+def _lightgbm(lightgbm: Any, data: Data, settings: Settings, watched: Data | None) -> Fitted:
+    parameters = {
+        "objective": _objective(data, "regression", "binary", "multiclass"),
+        "num_class": data.outputs,
+        "max_depth": settings.depth,
+        "num_leaves": min(2**settings.depth, 255),
+        "max_bin": settings.bins - 1 or 2,
+        "learning_rate": settings.rate,
+        "lambda_l2": 1.0,
+        "min_gain_to_split": _gain(data, settings),
+        "min_data_in_leaf": min(20, 1 + len(data) // 50),
+        "feature_pre_filter": False,
+        "seed": settings.seed,
+        "num_threads": settings.threads or 0,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    rows, labels, weights = _weighted(data)
+    unordered = np.flatnonzero(_unordered(data)).tolist()
+    table = lightgbm.Dataset(rows, labels, weight=weights, categorical_feature=unordered, params=parameters)
+    stopping = {}
+    if watched is not None:
+        stopping = {
+            "valid_sets": [table.create_valid(watched.rows, watched.labels)],
+            "callbacks": [lightgbm.early_stopping(_PATIENCE, verbose=False)],
+        }
+    booster = lightgbm.train(parameters, table, settings.rounds, **stopping)
+    return Fitted(booster.model_to_string().encode(), max(1, booster.current_iteration()))
+
+
+def _cut_lightgbm(lightgbm: Any, file: bytes, rounds: int) -> bytes:
+    return str(lightgbm.Booster(model_str=file.decode()).model_to_string(rounds)).encode()
+
+
+def catboost_fit(
+    catboost: Any,
+    data: Data,
+    settings: Settings,
+    watched: Data | None,
+    baselines: tuple[Doubles, Doubles] | None = None,
+    **more: object,
+) -> Fitted:
+    """`baselines` are the margins to improve on, for both sets of rows. Categories are tested by their codes,
+    since CatBoost's own statistics of them cannot be compiled."""
+    rows, labels, weights = _weighted(data)
+    start = watched_start = None
+    if baselines is not None:
+        start = np.vstack([baselines[0], baselines[0][[0] * (len(rows) - len(data))]])
+        watched_start = baselines[1]
+    model = catboost.CatBoost(
+        {
+            "loss_function": _objective(data, "RMSE", "Logloss", "MultiClass"),
+            "iterations": settings.rounds,
+            "depth": settings.depth,
+            "border_count": settings.bins - 1,
+            "learning_rate": settings.rate,
+            "random_seed": settings.seed,
+            "thread_count": settings.threads or -1,
+            "allow_writing_files": False,
+            "allow_const_label": True,
+            "logging_level": "Silent",
+        }
+        | more
+    )
+
+    def pool(rows: Rows, labels: Doubles, **others: object) -> Any:
+        return catboost.Pool(
+            rows, labels.astype(np.int64) if data.classes else labels, thread_count=1, **others
+        )
+
+    model.fit(
+        pool(rows, labels, weight=weights, baseline=start),
+        eval_set=None if watched is None else pool(watched.rows, watched.labels, baseline=watched_start),
+        early_stopping_rounds=None if watched is None else _PATIENCE,
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_model(os.fspath(path := Path(folder, "model.json")), format="json")
+        document = json.loads(path.read_bytes())
+    # The rest is a log of this run, with its time and an id of its own.
+    about = document["model_info"]
+    document["model_info"] = {key: about[key] for key in ("params", "class_params") if key in about}
+    return Fitted(json.dumps(document).encode(), model.tree_count_)
+
+
+def _cut_catboost(catboost: Any, file: bytes, rounds: int) -> bytes:
+    document = json.loads(file)
+    return json.dumps(document | {"oblivious_trees": document["oblivious_trees"][:rounds]}).encode()
+
+
+LEARNERS = {
+    "xgboost": Learner("xgboost", _xgboost, _cut_xgboost),
+    "lightgbm": Learner("lightgbm", _lightgbm, _cut_lightgbm),
+    "catboost": Learner("catboost", catboost_fit, _cut_catboost),
+}
+
+
+def named(name: str) -> Learner:
+    if name not in LEARNERS:
+        raise InputError(f"There is no learner {name!r}. The learners are {', '.join(LEARNERS)}.")
+    return LEARNERS[name]
+
+
+def fit(name: str, data: Data, settings: Settings, watched: Data | None = None, **more: Any) -> Fitted:
+    learner = named(name)
+    module = require(learner.module, f"--learner {name}")
+    try:
+        return learner.fit(module, data, settings, watched, **more)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each library has error types of its own.
+        raise InputError(f"{name} cannot train on these rows: {one_line(error)}") from error
+
+
+def cut(name: str, fitted: Fitted, rounds: int) -> bytes:
+    learner = named(name)
+    if rounds >= fitted.rounds or learner.cut is None:
+        return fitted.file
+    return learner.cut(require(learner.module, f"--learner {name}"), fitted.file, rounds)

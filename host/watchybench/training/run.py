@@ -1,0 +1,94 @@
+"""Runs a recipe so that every figure comes from rows that it never saw."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from watchybench import parallel, progress
+from watchybench.importers.archive import Archive
+from watchybench.model.arrays import Ints
+from watchybench.training import quality, splits
+from watchybench.training.data import Data
+from watchybench.training.quality import Quality
+from watchybench.training.recipe import Made, Recipe, judged, opened
+
+TEST_ONE_IN = 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    data: Data
+    made: tuple[Made, ...]
+    """The models to save: one, or one for each fold."""
+    fold_by: str | None
+    tested: tuple[Quality, ...]
+    """On the held-out rows, or on each fold."""
+    tested_rows: int
+
+    @property
+    def quality(self) -> Quality:
+        return {name: float(np.mean(values)) for name, values in self._by_name.items()}
+
+    @property
+    def spread(self) -> Quality:
+        """The standard deviation over the folds."""
+        return {name: float(np.std(values, ddof=1)) for name, values in self._by_name.items() if values[1:]}
+
+    @property
+    def _by_name(self) -> dict[str, list[float]]:
+        found = {name: [one[name] for one in self.tested if name in one] for name in quality.TITLES}
+        return {name: values for name, values in found.items() if values}
+
+    def report(self) -> dict[str, Any]:
+        classes, folded = self.data.classes, len(self.tested) > 1
+        return {
+            "task": "classify" if classes else "regress",
+            "classes": classes,
+            "signal": classes[self.data.signal] if classes and len(classes) == 2 else None,
+            "features": [feature.name for feature in self.data.features],
+            "rows": len(self.data),
+            "tested_rows": self.tested_rows,
+            "quality": self.quality,
+            "spread": self.spread if folded else None,
+            "folds": list(self.tested) if folded else None,
+            "fold_by": self.fold_by,
+            "models": [
+                {"settings": made.settings, "costs": made.costs, "trials": list(map(asdict, made.trials))}
+                for made in self.made
+            ],
+        }
+
+    def file(self) -> bytes:
+        members = tuple(made.member for made in self.made)
+        return Archive(self.data.features, self.data.classes, members, self.fold_by).packed(self.report())
+
+
+def held_out(data: Data, recipe: Recipe, seed: int = 0, threads: int | None = None) -> Outcome:
+    """The model that is saved is the one that is tested."""
+    rest, test = splits.split(data, TEST_ONE_IN, seed, "testing")
+    made = recipe(rest, threads)
+    return Outcome(data, (made,), None, (judged(opened(data, made.member), test),), len(test))
+
+
+def _fold(job: tuple[Data, Recipe, Ints, int | None, bool]) -> tuple[Made | None, Quality]:
+    """One thread each, so that the results do not depend on how many run at once."""
+    data, recipe, fold, own, keep = job
+    if own is None:
+        return recipe(data, 1), {}
+    made = recipe(data[fold != own], 1)
+    return made if keep else None, judged(opened(data, made.member), data[fold == own])
+
+
+def cross_validated(data: Data, recipe: Recipe, count: int, fold_by: str | None, seed: int = 0) -> Outcome:
+    """With `fold_by` the folds' models are saved. Without, one more is trained on every row."""
+    fold = splits.folds(data, count, seed)
+    owners = [*range(count)] if fold_by else [None, *range(count)]
+    ended = {}
+    with progress.step(f"Training {count} folds", len(owners)) as advance:
+        jobs = [(data, recipe, fold, own, fold_by is not None) for own in owners]
+        for place, outcome in parallel.finished(_fold, jobs):
+            ended[owners[place]] = outcome
+            advance(1)
+    kept = tuple(made for own in owners if (made := ended[own][0]) is not None)
+    return Outcome(data, kept, fold_by, tuple(ended[own][1] for own in range(count)), len(data))

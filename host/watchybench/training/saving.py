@@ -1,0 +1,31 @@
+"""`train` writes its files whole or not at all, and replaces only its own."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from watchybench.errors import InputError
+from watchybench.importers import archive
+
+
+def check(model: Path, plot: Path | None) -> None:
+    """Before training, so that no work is lost to a slip in a path."""
+    if plot is not None and (plot.suffix.lower() != ".svg" or plot.resolve() == model.resolve()):
+        raise InputError(f"The plot needs a file of its own whose name ends in .svg, not {plot}.")
+    for path in filter(None, (model, plot)):
+        if os.path.lexists(path) and not path.is_file():
+            raise InputError(f"{path} is not a file. Give the name of the file to write.")
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise InputError(f"Cannot write {path}: {path.parent} is not a folder that can be written to.")
+    if model.exists() and model.stat().st_size and not archive.is_at(model):
+        raise InputError(
+            f"{model} exists, and `train` did not write it. Move it away, or choose another --out."
+        )
+
+
+def write(files: Mapping[Path, bytes]) -> None:
+    for path, content in files.items():
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.resolve().parent) as scratch:
+            (draft := Path(scratch, "draft")).write_bytes(content)
+            draft.replace(path.resolve())

@@ -1,0 +1,55 @@
+"""Which rows go where. Groups stay whole, and each class is spread as evenly as its groups allow."""
+
+import numpy as np
+
+from watchybench.errors import InputError
+from watchybench.model.arrays import Bools, Ints
+from watchybench.training.data import Data, require_constant
+
+_FEWEST_TO_HOLD_OUT = 3
+"""A class in fewer groups than this is left whole for training."""
+
+
+def _dealt(data: Data, seed: int) -> tuple[Ints, Ints]:
+    """For each row: its group's turn in a shuffle that goes class by class, and its class's count of groups.
+
+    A group of several classes counts as its rarest.
+    """
+    _, group = np.unique(data.groups, return_inverse=True)
+    count = int(group.max()) + 1
+    stratum = np.zeros(count, np.int64)
+    if data.classes:
+        labels = data.labels.astype(np.int64)
+        rarity = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
+        np.maximum.at(stratum, group, rarity[labels])
+    turn = np.argsort(np.lexsort((np.random.default_rng(seed).permutation(count), stratum)))
+    return turn[group], np.bincount(stratum)[stratum][group]
+
+
+def held_out(data: Data, one_in: int, seed: int) -> Bools:
+    """It may be no row at all, and is never every row."""
+    turn, peers = _dealt(data, seed)
+    return np.asarray((turn % one_in == one_in // 2) & (peers >= _FEWEST_TO_HOLD_OUT))
+
+
+def split(data: Data, one_in: int, seed: int, purpose: str) -> tuple[Data, Data]:
+    """The rest, and the rows held out."""
+    held = held_out(data, one_in, seed)
+    if not held.any():
+        raise InputError(f"There are too few rows or groups to hold some out for {purpose}.")
+    return data[~held], data[held]
+
+
+def folds(data: Data, count: int, seed: int) -> Ints:
+    """Each row's fold."""
+    if data.ids is None:
+        if (groups := len(np.unique(data.groups))) < count:
+            raise InputError(f"--folds is {count}, but there are only {groups} rows or groups.")
+        return _dealt(data, seed)[0] % count
+    fold = (data.ids % np.uint64(count)).astype(np.int64)
+    require_constant(
+        fold, data.groups, "--fold-by would split a group or event, whose rows have different ids."
+    )
+    if len(empty := np.flatnonzero(np.bincount(fold, minlength=count) == 0)):
+        raise InputError(f"No id is {empty[0]} modulo {count}, so that fold is empty. Try another --folds.")
+    return fold

@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from watchybench import boards, subject
+from watchybench.codegen import folds
 from watchybench.codegen.micropython.native import without_link
 from watchybench.codegen.program import Program
 from watchybench.compiler.request import SHARED_RAM_BYTES, Request
 from watchybench.errors import InputError
+from watchybench.importers import archive
 from watchybench.model.signature import Output
 from watchybench.model.trained import Model
 from watchybench.packaging import fit, folder, formats
 from watchybench.partitions import table_path
 from watchybench.predictor import Predictor
+from watchybench.predictor.folded import FoldedPredictor
 from watchybench.sizes import parse_size
 
 DEFAULT_BOARD = "watchy-v3"
@@ -44,12 +47,16 @@ def compile(
     missing: float | None = None,
     trust_pickle: bool = False,
     n_jobs: int | None = None,
-) -> Predictor:
+) -> Predictor | FoldedPredictor:
     """Compiles a live model, a model file or a study name to native code, or finds it in the cache.
 
     `data` is for typical rows, as in `export`. A PC's kernels do not depend on them, so it is not read.
     `n_jobs` bounds the threads of a large batch.
     """
+
+    if isinstance(model, str | os.PathLike) and archive.is_at(Path(model)):
+        trained = subject.load(model, None, missing).trained
+        return FoldedPredictor(trained, n_jobs) if trained.folds else Predictor(trained.model, n_jobs=n_jobs)
 
     def load() -> Model:
         return subject.load(model, None, missing, trust_pickle).trained.model
@@ -85,6 +92,8 @@ def export(
     if format != "micropython" and (native or chip.target == "micropython"):
         raise InputError(f"{'--native' if native else '--board micropython'} needs --format micropython.")
     chosen = subject.load(model, data, missing, trust_pickle, label=label)
+    if format == "micropython" and chosen.trained.folds:
+        raise InputError(folds.MICROPYTHON_REFUSAL)
     prefix = formats.symbol_prefix(name or chosen.name, format)
     planned_for, compiled = boards.board("micropython") if format == "micropython" else chip, chosen
     if native:
@@ -108,6 +117,14 @@ def export(
             else viper_module(program, chip if board else None)
         )
         files, notes = folder.write(Path(out), prefix, contents), notes + advice
+    elif program.exported:
+        if format != "c":
+            raise InputError("Tensors in a mapped file are for --format c.")
+        data_files = {
+            path: what.read_bytes() if isinstance(what, Path) else what
+            for path, what in program.exported.items()
+        }
+        files = folder.write(Path(out), prefix, {**program.files, **data_files})
     else:
         lay_out = formats.FORMATS[format]
         files = folder.write(

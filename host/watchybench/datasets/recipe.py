@@ -67,7 +67,7 @@ def _target(column: pd.Series) -> tuple[np.ndarray, tuple[Value, ...] | None]:
     return codes, classes
 
 
-def _settings(classes: tuple[Value, ...] | None, depth: int) -> tuple[dict[str, Any], int]:
+def settings(classes: tuple[Value, ...] | None, depth: int) -> tuple[dict[str, Any], int]:
     """XGBoost's parameters, and the number of rounds."""
     shared = {"max_depth": depth, "seed": SEED}
     if classes is None or len(classes) == 2:
@@ -92,7 +92,7 @@ def train(table: pd.DataFrame, depth: int, label: str | None = None) -> StudyMod
     test, training = np.split(
         np.random.RandomState(SEED).permutation(len(rows)), [math.ceil(TEST_SHARE * len(rows))]
     )
-    parameters, rounds = _settings(classes, depth)
+    parameters, rounds = settings(classes, depth)
 
     def fit(folder: Path) -> None:
         with progress.step(f"Training {rounds} rounds of depth {depth} on {len(training):,} rows"):

@@ -99,9 +99,8 @@ def is_one(data: bytes) -> bool:
 
 
 def is_at(path: Path) -> bool:
-    if not path.is_file() or not zipfile.is_zipfile(path) or path.stat().st_size > MAX_FILE_BYTES:
-        return False
-    return is_one(path.read_bytes())
+    small = path.is_file() and zipfile.is_zipfile(path) and path.stat().st_size <= MAX_FILE_BYTES
+    return small and is_one(path.read_bytes())
 
 
 def _values(stored: Sequence[Any] | None) -> tuple[Value, ...] | None:

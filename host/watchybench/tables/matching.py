@@ -11,7 +11,7 @@ from watchybench.tables.table import Table, listed, shown
 
 def label_column(table: Table, label: str) -> int:
     """The column of that name, else of that number, counting from 1."""
-    found = _by_name(table, [label])[0]
+    found = by_name(table, [label])[0]
     if found is not None:
         return found
     if label.isdecimal() and 1 <= int(label) - table.margin <= table.width:
@@ -23,7 +23,7 @@ def label_column(table: Table, label: str) -> int:
 def feature_columns(table: Table, features: Sequence[Feature], label: int | None) -> list[int]:
     names = [feature.name for feature in features if feature.name is not None]
     if table.names and len(names) == len(features):
-        found = _by_name(table, names)
+        found = by_name(table, names)
         absent = [name for name, column in zip(names, found, strict=True) if column is None]
         if absent:
             raise InputError(
@@ -50,7 +50,7 @@ def feature_columns(table: Table, features: Sequence[Feature], label: int | None
     return columns
 
 
-def _by_name(table: Table, names: Sequence[str]) -> list[int | None]:
+def by_name(table: Table, names: Sequence[str]) -> list[int | None]:
     """An exact match comes first. Case and spacing are forgiven only where that cannot confuse two names."""
     exact: dict[str, list[int]] = defaultdict(list)
     alike: dict[str, list[int]] = defaultdict(list)

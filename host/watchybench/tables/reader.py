@@ -57,7 +57,10 @@ class Reader:
 
     def column(self, name: str) -> int:
         """The column of that name or number, for `stream_batches`."""
-        return matching.label_column(self.table, name)
+        return matching.label_column(self._table, name)
+
+    def named_column(self, name: str) -> int | None:
+        return matching.by_name(self._table, [name])[0]
 
     def stream_batches(self, work: Callable[[Doubles, Batch], Result]) -> Iterator[Result]:
         """As `stream`, with each batch's other cells too."""

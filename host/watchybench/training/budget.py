@@ -53,7 +53,7 @@ class _Cut:
 
 
 def _most_rounds(most: int, measure: Callable[[int], _Cut]) -> list[_Cut]:
-    """What was measured on the way to about the most rounds that fit. Cost goes roughly as a power of them."""
+    """The cuts measured on the way to about the most rounds that fit. Cost goes as some power of them."""
     cuts = [measure(most)]
     fitting, over = 0, most + 1
     while True:

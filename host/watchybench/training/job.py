@@ -87,7 +87,7 @@ def _check(job: Job) -> None:
         and (job.has_budget or job.given),
         f"On {chip.name}, --memory can be at most {format_size(most_memory)}.": (job.memory or 0)
         > most_memory,
-        "--board, --ram, --output, --metric and --plot are for a search: add --flash or --max-instructions.": (
+        "--board, --ram, --output, --metric and --plot need --flash, --max-instructions or --recipe.": (
             searching and not job.searches
         ),
         "A budget of bytes must be above zero.": 0 in (job.flash, job.memory),

@@ -66,7 +66,7 @@ def _unordered(data: Data) -> list[bool]:
 
 
 def _gain(data: Data, settings: Settings) -> float:
-    """A regression's gains are in its label's squared units, and its noise is a small part of the variance."""
+    """A regression's gains are in its label's squared units, and its noise is a part of the variance."""
     return settings.least_gain * (1.0 if data.classes else float(data.labels.var()) / 20)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from watchybench.model.arrays import Bools, Doubles
+from watchybench.model.events import means
 from watchybench.model.signature import Signature
 from watchybench.training.data import Data
 
@@ -49,8 +50,7 @@ def roc_area(is_signal: Bools, scores: Doubles, up_to: float = 1.0) -> float:
 def measure(data: Data, signature: Signature, margins: Doubles) -> Quality:
     scores, labels = signature.link(margins), data.labels
     if data.events is not None:
-        _, first, event, sizes = np.unique(data.events, True, True, True)
-        scores = np.column_stack([np.bincount(event, column) / sizes for column in scores.T])
+        first, scores = means(data.events, scores)
         labels = labels[first]
     if not data.classes:
         errors = scores[:, 0] - labels

@@ -30,7 +30,7 @@ from watchybench.training.data import Data
 from watchybench.training.learners import Fitted, Settings
 from watchybench.training.recipe import Made, Trial, opened
 
-_SELECT_ONE_IN = 3
+SELECT_ONE_IN = 3
 """Of the rows that are not for testing, which gives the slides' halves and quarters."""
 _BASELINES = 4
 _VALUE_BYTES = 4
@@ -95,7 +95,7 @@ class _Search:
             bins[np.where(open_, gains, -1).argmax()] += 1
 
     def gridded(self, before: _Partial, room: float, random: np.random.Generator, last: bool) -> _Partial:
-        """One more tensor, of at most `room` bytes. Early ones take short steps, to leave others some work."""
+        """One more tensor, of at most `room` bytes. All but the last stop early, to leave others work."""
         cells = min(room / (_VALUE_BYTES * self.training.outputs), _CELLS_A_ROW * len(self.training))
         bins = self._grid(cells, random, 1.5 if before.tensors else 0.5)
         if max(bins) < 2:
@@ -198,7 +198,7 @@ class Tensors:
     def __call__(self, data: Data, threads: int | None) -> Made:
         if self.chip and self.memory <= _CHIP_CODE_BYTES:
             raise InputError(f"On a chip, --memory must be over {format_size(_CHIP_CODE_BYTES)}.")
-        training, selection = splits.split(data, _SELECT_ONE_IN, self.seed, "selection")
+        training, selection = splits.split(data, SELECT_ONE_IN, self.seed, "selection")
         cells = int(_CHIP_FILL * (self.memory - _CHIP_CODE_BYTES)) if self.chip else self.memory
         baselines, residuals = (_BASELINES, self.trials) if self.count > 1 else (self.trials, 0)
         with progress.step("Searching ensembles of tensors", baselines + residuals) as advance:

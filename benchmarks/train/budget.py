@@ -48,7 +48,8 @@ def main(folder: Path) -> None:
             (result,) = deployment.run(build, settings)
             assert result.mismatches == 0, result
             print(
-                f"{table.stem}, {report['rows']:,} rows: accuracy {report['quality']['accuracy']:.4f} in "
+                f"{table.stem}, {report['rows']:,} rows: "
+                f"accuracy {report['quality']['accuracy']:.4f} in "
                 f"{result.model_bytes:,} linked bytes; the paper's best (depth {depth}) {theirs:.4f}. "
                 f"{report['seconds']:.0f} s ({report['cpu']:.0f} s of CPU). {report['models'][0]['settings']}",
                 flush=True,

@@ -25,7 +25,7 @@ COMPILED = (10, 50, 125, 5000)
 ENSEMBLES = [(count, "16MiB") for count in range(1, 7)] + [(6, "1GiB")]
 TIMED_ROWS, CHECKED_ROWS = 60_000, 2000
 PLOT = Path(__file__).parents[2] / "docs" / "tensors.svg"
-# CatBoost's Python package has no C interface. The vector is reused, so that only CatBoost's own work is timed.
+# CatBoost's Python package has no C interface. The vector is reused, to time only CatBoost's own work.
 _WRAPPER = """#include "model.cpp"
 extern "C" void margins(const float *x, float *out)
 {
@@ -88,7 +88,7 @@ def _ours(trained: Trained, strategy: str) -> tuple[Any, int]:
 
 
 def _measure(family: str, title: str, lookups: int, function: Any, trained: Trained, test: Data) -> Point:
-    """The timed rows are the test rows, then copies of them moved by 5%, so that no cache holds their cells."""
+    """The timed rows are the test rows, then copies moved by 5%, so that rows do not repeat."""
     random = np.random.default_rng(0)
     more = test.rows[random.integers(len(test), size=TIMED_ROWS - len(test))]
     rows = np.vstack(
@@ -181,6 +181,7 @@ def chip(folder: Path) -> None:
     print(*build.notes)
     print(
         f"emu-s3: merit {quality.measure(test, chosen.signature, margins.astype(float))['merit']:.4f} on "
-        f"{result.rows:,} rows, {result.model_bytes:,} linked bytes, {result.instructions_per_prediction:.0f} "
-        f"instructions and {result.estimated_cache_misses:.2f} estimated cache misses a row"
+        f"{result.rows:,} rows, {result.model_bytes:,} linked bytes, "
+        f"{result.instructions_per_prediction:.0f} instructions and "
+        f"{result.estimated_cache_misses:.2f} estimated cache misses a row"
     )

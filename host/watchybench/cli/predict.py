@@ -72,7 +72,7 @@ def predict(
         held.write(line(["event"] * (event is not None) + _header(chosen.signature, wanted)))
         with progress.step(f"Predicting the rows of {data}"):
             if event_column is None:
-                texts = reader.stream_batches(lines)
+                texts = reader.stream(lines)
             else:
                 events = table.by_event(reader, event_column, answer)
                 texts = (line([name, *scores]) for name, scores in events)

@@ -27,8 +27,8 @@ def answerer(trained: Trained, reader: Reader, output: Output, mean_of_folds: bo
         return lambda rows, batch: predictor.run(output, rows)
     if (column := reader.named_column(trained.folds.column)) is None:
         raise InputError(
-            f"{reader.table.source} lacks the column {shown(trained.folds.column)}, whose id picks each row's "
-            "model. For rows that took no part in training, pass --mean-of-folds."
+            f"{reader.table.source} lacks the column {shown(trained.folds.column)}, whose id picks each "
+            "row's model. For rows that took no part in training, pass --mean-of-folds."
         )
     folded = FoldedPredictor(trained, n_jobs=1)
     return lambda rows, batch: folded.run(output, rows, ids.integers(reader.table, batch, column))
@@ -38,7 +38,7 @@ def by_event(reader: Reader, column: int, answer: Answer) -> Iterator[tuple[str,
     """In the order in which the events first appear. Their rows need not be neighbours."""
     numbers: dict[str, int] = {}
     events, scores = [], []
-    for names, some in reader.stream_batches(
+    for names, some in reader.stream(
         lambda rows, batch: (ids.names(reader.table, batch, column), answer(rows, batch))
     ):
         events.append(np.array([numbers.setdefault(name, len(numbers)) for name in names]))

@@ -51,19 +51,15 @@ class Reader:
         self._takes_codes = not isinstance(data, str | Path) and signature.source.startswith(_READ_CODES)
         self._unseen: list[tuple[int, int, int, str]] = []
 
-    def stream(self, work: Callable[[Doubles], Result]) -> Iterator[Result]:
-        """The results of `work` on each batch of rows, in order. It runs on several threads."""
-        return ahead(lambda batch: work(self._rows(batch)), self._table.batches)
-
     def column(self, name: str) -> int:
-        """The column of that name or number, for `stream_batches`."""
+        """The column of that name or number, among a batch's."""
         return matching.label_column(self._table, name)
 
     def named_column(self, name: str) -> int | None:
         return matching.by_name(self._table, [name])[0]
 
-    def stream_batches(self, work: Callable[[Doubles, Batch], Result]) -> Iterator[Result]:
-        """As `stream`, with each batch's other cells too."""
+    def stream(self, work: Callable[[Doubles, Batch], Result]) -> Iterator[Result]:
+        """The results of `work` on each batch's rows and cells, in order. It runs on several threads."""
         return ahead(lambda batch: work(self._rows(batch), batch), self._table.batches)
 
     @property

@@ -50,7 +50,8 @@ def main(folder: Path) -> None:
             print(
                 f"{table.stem}, {report['rows']:,} rows: "
                 f"accuracy {report['quality']['accuracy']:.4f} in "
-                f"{result.model_bytes:,} linked bytes; the paper's best (depth {depth}) {theirs:.4f}. "
+                f"{result.model_bytes:,} linked bytes; "
+                f"the paper's best (depth {depth}) {theirs:.4f}. "
                 f"{report['seconds']:.0f} s ({report['cpu']:.0f} s of CPU). {report['models'][0]['settings']}",
                 flush=True,
             )

@@ -56,9 +56,10 @@ def _file(tensors: Sequence[Tensor], starts: Sequence[int], ensemble: Ensemble) 
             cells.tofile(folder / "cells")
 
     trees = [[(tree.root, tree.output) for tree in tensor.trees] for tensor in tensors]
-    facts = repr((trees, ensemble.lanes, [slot.feature for slot in ensemble.grid.slots], kind))
+    grid = ensemble.grid
+    facts = repr((trees, ensemble.lanes, grid.slots, list(grid.slot_of), grid.thresholds.tolist(), kind))
     places = (bins.tobytes() for tensor in tensors for bins in tensor.bins.values())
-    key = cache.digest(_FILE_FORMAT, facts, ensemble.grid.slot_of.tobytes(), *places)
+    key = cache.digest(_FILE_FORMAT, facts, *places)
     return cache.entry("tensors", key, write) / "cells"
 
 

@@ -52,6 +52,7 @@ def main(folder: Path) -> None:
                 f"accuracy {report['quality']['accuracy']:.4f} in "
                 f"{result.model_bytes:,} linked bytes; "
                 f"the paper's best (depth {depth}) {theirs:.4f}. "
-                f"{report['seconds']:.0f} s ({report['cpu']:.0f} s of CPU). {report['models'][0]['settings']}",
+                f"{report['seconds']:.0f} s ({report['cpu']:.0f} s of CPU).",
+                report["models"][0]["settings"],
                 flush=True,
             )

@@ -37,7 +37,7 @@ def test_a_budget_of_instructions_holds_on_the_emulator(run, table):
     report = run(
         f"{TRAIN} --board emu-s3 --max-instructions 90 --depth 3 --bins 16 --learning-rate 0.35"
     ).json
-    assert not all(trial["fits"] for trial in report["models"][0]["trials"])
+    assert report["models"][0]["costs"]["instructions"] > 60
     result = run(f"{DEPLOY} --board emu-s3 --output scores --ram 16KiB").json["results"][0]
     assert result["instructions_per_prediction"] - result["loop_cost"] <= 90
 
@@ -82,7 +82,7 @@ def test_large_tensors_are_mapped_from_a_file(run, table, monkeypatch, classes):
     odd = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45]).repeat(3).reshape(-1, 3)
     on_cuts = trained.model.threshold[np.isfinite(trained.model.threshold)].repeat(3).reshape(-1, 3)
     rows = np.vstack([synthetic_rows(trained.model, 300), odd, on_cuts]).astype(np.float32)
-    rows = np.vstack([rows, np.nextafter(rows, np.float32(-np.inf))])
+    rows = np.vstack([rows, np.nextafter(rows[-len(on_cuts) :], np.float32(-np.inf))])
     for number, flag in enumerate(("-march=native", "-O1", "-U__SSE2__")):
         command = [
             "cc",

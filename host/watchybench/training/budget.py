@@ -38,7 +38,9 @@ _FILL = 0.96
 """Bytes and instructions are estimates, so a model fills this share of a budget."""
 _NEAR = 0.93
 _MEASUREMENTS = 3
-_FEWEST_BYTES_A_TEST, _FEWEST_INSTRUCTIONS_A_LEVEL = 3, 1.5
+_FEWEST_BYTES_A_TEST = 3
+_FEWEST_INSTRUCTIONS_A_LEVEL, _USUAL_INSTRUCTIONS_A_LEVEL = 0.2, 3
+"""Trees that the planner merges cost far less than their tests."""
 _PROFILE_ROWS = 4000
 
 
@@ -52,9 +54,9 @@ class _Cut:
     """The largest share of a budget that it takes."""
 
 
-def _most_rounds(most: int, measure: Callable[[int], _Cut]) -> list[_Cut]:
+def _most_rounds(most: int, measure: Callable[[int], _Cut], first: float = math.inf) -> list[_Cut]:
     """The cuts measured on the way to about the most rounds that fit. Cost goes as some power of them."""
-    cuts = [measure(most)]
+    cuts = [measure(math.ceil(min(most, first)))]
     fitting, over = 0, most + 1
     while True:
         last = cuts[-1]
@@ -123,12 +125,13 @@ class Budgeted:
 
     def _trials(self, job: tuple[Data, Data, Settings]) -> list[Trial]:
         training, validation, settings = job
-        most = float(settings.rounds)
+        most, first = float(settings.rounds), math.inf
         if self.request.flash is not None:
             tests = min(2**settings.depth - 1, 2 * settings.depth)
             most = min(most, self.request.flash / (_FEWEST_BYTES_A_TEST * tests))
         if self.instructions is not None:
             most = min(most, self.instructions / (_FEWEST_INSTRUCTIONS_A_LEVEL * settings.depth))
+            first = self.instructions / (_USUAL_INSTRUCTIONS_A_LEVEL * settings.depth * training.outputs)
         fitted = learners.fit(self.learner, training, replace(settings, rounds=math.ceil(most)), validation)
         return [
             Trial(
@@ -138,7 +141,7 @@ class Budgeted:
                 cut.load <= 1,
             )
             for cut in _most_rounds(
-                fitted.rounds, lambda rounds: self._cut(training, fitted, rounds, final=False)
+                fitted.rounds, lambda rounds: self._cut(training, fitted, rounds, final=False), first
             )
         ]
 

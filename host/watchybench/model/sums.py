@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from watchybench.model.trained import Trained
 def _forest(forests: Sequence[Forest], weight: float) -> Forest:
     starts = np.cumsum([0, *(forest.nodes for forest in forests)]).tolist()
     placed = list(zip(forests, starts, strict=False))
-    plain = ("tree_output", "feature", "threshold", "missing_left", "cover")
+    plain: dict[str, Any] = {
+        name: np.concatenate([getattr(forest, name) for forest in forests])
+        for name in ("tree_output", "feature", "threshold", "missing_left", "cover")
+    }
     return replace(
         forests[0],
-        **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in plain},
+        **plain,
         roots=np.concatenate([forest.roots + start for forest, start in placed]),
         left=np.concatenate([forest.left + start * (forest.feature != LEAF) for forest, start in placed]),
         right=np.concatenate([forest.right + start * (forest.feature != LEAF) for forest, start in placed]),

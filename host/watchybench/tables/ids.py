@@ -37,7 +37,7 @@ def of_cells(cells: pa.Array) -> Ids:
         cells = cells.dictionary_decode()
     if not cells.null_count and (pa.types.is_integer(cells.type) or pa.types.is_string(cells.type)):
         with suppress(pa.ArrowInvalid):
-            return np.from_dlpack(cells.cast(pa.uint64()))
+            return np.asarray(np.from_dlpack(cells.cast(pa.uint64())), np.uint64)
     exact_below = {pa.float16(): 2.0**11, pa.float32(): 2.0**24}.get(cells.type, 2.0**53)
     found = np.empty(len(cells), np.uint64)
     for index, cell in enumerate(cells.to_pylist()):

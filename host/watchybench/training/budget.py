@@ -7,6 +7,7 @@ validation rows too, and cut until the real plan fits.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from watchybench import parallel, progress
@@ -28,7 +29,7 @@ _LADDERS: dict[str, tuple[float, ...]] = {
     "rate": (0.05, 0.1, 0.2, 0.35, 0.6),
     "least_gain": (0, 0.5, 2, 5, 12),
 }
-_GRID = [
+_GRID: list[dict[str, Any]] = [
     {"depth": depth, "bins": bins, "rate": 0.35, "least_gain": 2}
     for depth in (2, 4, 6, 8)
     for bins in (32, 256)
@@ -148,43 +149,33 @@ class Budgeted:
     def _cut(self, data: Data, fitted: Fitted, rounds: int, *, final: bool) -> _Cut:
         """On a chip `fast` can shrink to the size of `small`, which is much quicker to plan."""
         file = learners.cut(self.learner, fitted, rounds)
-        trained, request = opened(data, Member((file,))), self.request
-        profile = data.rows[:: 1 + len(data) // _PROFILE_ROWS]
+        trained, flash = opened(data, Member((file,))), self.request.flash
+        build = partial(
+            strategies.generate, trained.model, profile=data.rows[:: 1 + len(data) // _PROFILE_ROWS]
+        )
         loads = []
-        costs: dict[str, float] = {}
-        if request.flash is not None and request.board.isa != "host":
-            small = strategies.generate(trained.model, replace(request, strategy="small"), profile)
-            costs = {"model_bytes": small.footprint.model_bytes}
-            loads.append(small.footprint.model_bytes / (_FILL * request.flash))
-        if (
-            not loads
-            or (loads[0] <= 1 and (final or self.instructions is not None))
-            or (final and rounds == 1)
-        ):
-            found = fit.check(
-                lambda asked: strategies.generate(trained.model, asked, profile), request, None, False
+        if flash is not None:
+            sized = (
+                self.request if self.request.board.isa == "host" else replace(self.request, strategy="small")
             )
-            program = found.program
-            if program is None:
-                raise FitError(" ".join(found.reasons))
-            costs = {"model_bytes": program.footprint.model_bytes}
-            if not found.fits or not loads:
-                loads += (
-                    limit.needed / limit.allowed
-                    for limit in found.limits
-                    if limit.key == "flash" or not limit.holds
-                )
-            if program.speed:
-                costs |= {
-                    "instructions": round(program.speed.instructions),
-                    "worst_instructions": program.speed.worst,
-                }
-                loads += (
-                    [program.speed.instructions / (_FILL * self.instructions)] if self.instructions else []
-                )
+            size = build(sized).footprint.model_bytes
+            loads.append(size / (_FILL * flash))
+            if loads[0] > 1 or not (final or self.instructions):
+                return _Cut(rounds, file, trained, {"model_bytes": size}, loads[0])
+        found = fit.check(build, self.request, advise=False)
+        if (program := found.program) is None:
+            raise FitError(" ".join(found.reasons))
+        loads += (limit.needed / limit.allowed for limit in found.limits if not limit.holds)
+        costs: dict[str, float] = {"model_bytes": program.footprint.model_bytes}
+        if speed := program.speed:
+            costs |= {"instructions": round(speed.instructions), "worst_instructions": speed.worst}
+            if self.instructions:
+                loads.append(speed.instructions / (_FILL * self.instructions))
         return _Cut(rounds, file, trained, costs, max(loads))
 
 
 def describe(costs: dict[str, float]) -> str:
     speed = f" and {costs['instructions']:,.0f} instructions a row" if "instructions" in costs else ""
+    if "worst_instructions" in costs:
+        speed += f" (at worst {costs['worst_instructions']:,.0f})"
     return f"about {format_size(int(costs['model_bytes']))}{speed}"

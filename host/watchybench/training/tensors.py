@@ -74,9 +74,10 @@ class _Search:
     def _extended(self, before: _Partial, file: bytes, tensor_of_tree: list[int]) -> _Partial:
         trained = opened(self.training, Member((file,)))
         first, second = (
-            exactness.expect(trained, data.rows).margins + start
-            for data, start in zip((self.training, self.selection), before.margins or (0.0, 0.0), strict=True)
+            exactness.expect(trained, data.rows).margins for data in (self.training, self.selection)
         )
+        if before.margins:
+            first, second = first + before.margins[0], second + before.margins[1]
         numbers = (before.tensors + number for number in tensor_of_tree)
         member = Member((*before.member.files, file), (*before.member.tensor_of_tree, *numbers))
         return _Partial(member, (first, second))

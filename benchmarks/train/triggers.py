@@ -22,7 +22,7 @@ from watchybench.training.data import Columns, Data, load
 
 TREES = (10, 25, 50, 75, 100, 125, 5000)
 COMPILED = (10, 50, 125, 5000)
-ENSEMBLES = [(count, "16MiB") for count in range(1, 7)] + [(6, "1GiB")]
+ENSEMBLES = [(count, "1MiB") for count in range(1, 7)] + [(6, "1GiB")]
 TIMED_ROWS, CHECKED_ROWS = 60_000, 2000
 PLOT = Path(__file__).parents[2] / "docs" / "tensors.svg"
 # CatBoost's Python package has no C interface. The vector is reused, to time only CatBoost's own work.
@@ -55,7 +55,8 @@ def _rows(folder: Path) -> tuple[Data, Data]:
 
 def _ensemble(folder: Path, count: int, memory: str, more: str = "") -> Path:
     return kept(
-        folder / "magic.csv", f"--recipe tensors --tensors {count} --memory {memory} --signal g {more}"
+        folder / "magic.csv",
+        f"--recipe tensors --tensors {count} --memory {memory} --signal g --trials 6 {more}",
     )
 
 
@@ -154,6 +155,10 @@ def race(folder: Path) -> None:
         if trees in COMPILED:
             points.append(_measure("fast", title, trees, _ours(trained, "fast")[0], trained, test))
     _plot(points)
+    margins, signature = exactness.expect(trained, test.rows).margins, trained.model.signature
+    draws = np.random.default_rng(0).integers(len(test), size=(200, len(test)))
+    merits = [quality.measure(test[draw], signature, margins[draw])["merit"] for draw in draws]
+    print(f"Merit's standard error on these test rows, by bootstrap: {np.std(merits):.3f}")
     for theirs in (point for point in points if point.family == "CatBoost"):
         as_good = [point for point in points if point.family == "Tensors" and point.merit >= theirs.merit]
         ours = min(as_good, key=lambda point: point.nanoseconds, default=None)
@@ -162,6 +167,8 @@ def race(folder: Path) -> None:
             if ours
             else "no ensemble is as good"
         )
+        same = [point for point in points if (point.family, point.title) == ("fast", theirs.title)]
+        verdict += "".join(f"; fast {theirs.nanoseconds / point.nanoseconds:.1f}x" for point in same)
         print(f"At the merit of CatBoost's {theirs.title}: {verdict}")
 
 

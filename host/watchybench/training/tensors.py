@@ -4,7 +4,7 @@ BDT-based models").
 A CatBoost model with few bins is the first tensor, however many trees it has. A random search then trains
 models on its residuals for the other tensors, and the best on a separate split that fits the memory wins.
 Half of the trials are the slides': one model, whose trees each join the most similar tensor. The other half
-give each tensor a model of its own, on a grid of bins that is drawn to fit.
+draw a grid of bins for each tensor that is sure to fit, and boost on the grids in turn.
 """
 
 import math
@@ -35,7 +35,8 @@ SELECT_ONE_IN = 3
 _BASELINES = 4
 _VALUE_BYTES = 4
 _MOST_BINS = 32
-_GRID_ROUNDS, _MERGED_ROUNDS = 120, 150
+_LONE_ROUNDS, _BASELINE_ROUNDS, _MERGED_ROUNDS = 200, 15, 150
+_TURNS = 3
 _CHIP_FILL, _CHIP_CODE_BYTES = 0.92, 3 * KIB
 _CELLS_A_ROW = 4096
 """Beyond this many cells for each training row, a finer grid only costs memory."""
@@ -78,8 +79,7 @@ class _Search:
         )
         if before.margins:
             first, second = first + before.margins[0], second + before.margins[1]
-        numbers = (before.tensors + number for number in tensor_of_tree)
-        member = Member((*before.member.files, file), (*before.member.tensor_of_tree, *numbers))
+        member = Member((*before.member.files, file), (*before.member.tensor_of_tree, *tensor_of_tree))
         return _Partial(member, (first, second))
 
     def _grid(self, cells: float, random: np.random.Generator, spread: float) -> list[int]:
@@ -95,28 +95,33 @@ class _Search:
                 return [int(each) for each in bins]
             bins[np.where(open_, gains, -1).argmax()] += 1
 
-    def gridded(self, before: _Partial, room: float, random: np.random.Generator, last: bool) -> _Partial:
-        """One more tensor, of at most `room` bytes. All but the last stop early, to leave others work."""
+    def _quantisation(self, room: float, random: np.random.Generator, spread: float) -> dict[str, object]:
+        """CatBoost's parameters for a tensor of at most `room` bytes. They always give the same borders."""
         cells = min(room / (_VALUE_BYTES * self.training.outputs), _CELLS_A_ROW * len(self.training))
-        bins = self._grid(cells, random, 1.5 if before.tensors else 0.5)
+        bins = self._grid(cells, random, spread)
         if max(bins) < 2:
             raise FitError(f"--memory leaves no room for {self.count} tensors, or no column varies.")
-        settings = Settings(
-            rounds=_GRID_ROUNDS if last else int(random.integers(15, 50)),
-            depth=int(random.integers(4, 8)),
-            rate=0.15,
-            seed=int(random.integers(1 << 30)),
-        )
-        fitted = self._fit(
-            before,
-            settings,
-            ignored_features=[feature for feature, count in enumerate(bins) if count == 1],
-            per_float_feature_quantization=[
+        return {
+            "ignored_features": [feature for feature, count in enumerate(bins) if count == 1],
+            "per_float_feature_quantization": [
                 f"{feature}:border_count={count - 1}" for feature, count in enumerate(bins) if count > 1
             ],
-            feature_border_type=str(random.choice(["Median", "GreedyLogSum", "UniformAndQuantiles"])),
-        )
-        return self._extended(before, fitted.file, [0] * fitted.rounds)
+            "feature_border_type": str(random.choice(["Median", "GreedyLogSum", "UniformAndQuantiles"])),
+        }
+
+    def gridded(self, partial: _Partial, random: np.random.Generator) -> _Partial:
+        """The other tensors take turns to boost a little, so that each fits what its grid suits."""
+        others = range(partial.tensors, self.count)
+        room = (self.memory - self.cell_bytes(partial.member)) / len(others)
+        spread = random.uniform(1, 2.5)
+        grids = [self._quantisation(room, random, spread) for _ in others]
+        rounds = int(random.integers(150, 300)) // (_TURNS * len(others)) + 1
+        settings = Settings(rounds, depth=int(random.integers(5, 8)), rate=0.1)
+        for turn in range(_TURNS):
+            for tensor, grid in zip(others, grids, strict=True):
+                fitted = self._fit(partial, replace(settings, seed=turn), **grid)
+                partial = self._extended(partial, fitted.file, [tensor] * fitted.rounds)
+        return partial
 
     def merged(self, before: _Partial, random: np.random.Generator) -> _Partial:
         """The slides' step: as many of one model's trees as the other tensors can take."""
@@ -138,26 +143,24 @@ class _Search:
         kept = int(np.argmax(np.append(numbers, -1) < 0))
         if not kept:
             return before
-        return self._extended(before, learners.cut("catboost", fitted, kept), numbers[:kept].tolist())
+        return self._extended(before, learners.cut("catboost", fitted, kept), (1 + numbers[:kept]).tolist())
 
     def cell_bytes(self, member: Member) -> int:
         forest = opened(self.training, member).model
         return total_bytes(groups_of(forest, lower(forest, quantise(forest))))
 
     def baseline(self, number: int) -> tuple[_Partial, Trial]:
-        random = np.random.default_rng([self.seed, 0, number])
-        room = self.memory / self.count / 8 ** (number % 2 * (self.memory > 1024 * KIB))
-        return self._judged(self.gridded(_Partial(Member(())), room, random, self.count == 1))
+        """It stops early if there are other tensors, to leave them some work."""
+        random, nothing = np.random.default_rng([self.seed, 0, number]), _Partial(Member(()))
+        rounds = _LONE_ROUNDS if self.count == 1 else _BASELINE_ROUNDS
+        settings = Settings(rounds, depth=int(random.integers(4, 8)), rate=0.15, seed=number)
+        fitted = self._fit(nothing, settings, **self._quantisation(self.memory / self.count, random, 0.5))
+        return self._judged(self._extended(nothing, fitted.file, [0] * fitted.rounds))
 
     def completed(self, job: tuple[_Partial, int]) -> tuple[_Partial, Trial]:
-        partial, number = job
+        first, number = job
         random = np.random.default_rng([self.seed, 1, number])
-        if number % 2:
-            return self._judged(self.merged(partial, random))
-        room = (self.memory - self.cell_bytes(partial.member)) / (self.count - 1)
-        while partial.tensors < self.count:
-            partial = self.gridded(partial, room, random, partial.tensors == self.count - 1)
-        return self._judged(partial)
+        return self._judged((self.merged if number % 2 else self.gridded)(first, random))
 
     def _judged(self, partial: _Partial) -> tuple[_Partial, Trial]:
         assert partial.margins is not None

@@ -82,7 +82,8 @@ def test_large_tensors_are_mapped_from_a_file(run, table, monkeypatch, classes):
     odd = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45]).repeat(3).reshape(-1, 3)
     on_cuts = trained.model.threshold[np.isfinite(trained.model.threshold)].repeat(3).reshape(-1, 3)
     rows = np.vstack([synthetic_rows(trained.model, 300), odd, on_cuts]).astype(np.float32)
-    rows = np.vstack([rows, np.nextafter(rows[-len(on_cuts) :], np.float32(-np.inf))])
+    with np.errstate(over="ignore"):
+        rows = np.vstack([rows, np.nextafter(rows, np.float32(-np.inf))])
     for number, flag in enumerate(("-march=native", "-O1", "-U__SSE2__")):
         command = [
             "cc",

@@ -12,7 +12,7 @@ from watchybench.study.results import Status
 _UNMEASURED = {
     Status.NO_FIT: "did not fit",
     Status.REFUSED: "could not be compiled",
-    Status.SKIPPED: "passed the MDD's size limit",
+    Status.SKIPPED: "had too large an MDD",
     Status.TIMEOUT: "timed out",
     Status.FAILED: "failed",
 }
@@ -94,10 +94,11 @@ def _best(grid: Grid, measure: Measure) -> Iterator[str]:
 def _cache(grid: Grid) -> Iterator[str]:
     if checks := paper.cache_checks(grid):
         counted, modelled = (sum(check.error(by) <= paper.CLOSE for check in checks) for by in (0, 1))
+        worst = [_times(max(check.error(by) for check in checks)) for by in (0, 1)]
         yield (
             f"The flash-cache model comes within 10% of the paper's watch in {modelled} of "
             f"{_counted(len(checks), 'cell')}, and instruction counts alone in {counted}. "
-            f"Its worst miss is a factor of {_times(max(check.error(1) for check in checks))}."
+            f"At worst it is off by a factor of {worst[1]}, and they by {worst[0]}."
         )
 
 

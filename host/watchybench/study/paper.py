@@ -182,16 +182,16 @@ def _depth_table(grid: Grid) -> Table:
             "Converted: paper",
             "here",
             "Fits the watch: paper",
-            "here at -O2",
-            "here at -Og",
+            "here, O2",
+            "here, Og",
             "Run on Linux: paper",
             "here",
         ],
         [row(dataset) for dataset in _ALL if dataset in grid.datasets],
         "The paper's forests stopped fitting at 120 to 140 nodes a tree. Here, fitting means that its single "
-        "function is within Xtensa's 256 KiB literal range, by the estimate that `fit` gives; that fails "
-        "long before the flash is full. The study's own cells split that function, so they go deeper. On "
-        "Linux the paper stopped when compiling took too long, and this study stops at --mdd-nodes. No "
+        "function is within Xtensa's 256 KiB literal range, by the estimate that watchybench fit gives; that "
+        "fails long before the flash is full. The study's own cells split that function, so they go deeper. "
+        "On Linux the paper stopped when compiling took too long, and this study stops at --mdd-nodes. No "
         "figure here is above the greatest depth that was swept.",
     )
 
@@ -206,7 +206,7 @@ def tables(grid: Grid) -> list[Table]:
             "Stock TL2cgen adds each leaf in software doubles, which costs BDT and MDD alike, so a few more "
             "tests barely show in instructions. A large lead needs misses in the 16 KiB flash cache. Those "
             "depend on the code's size, and so on the forest, the compiler and its flags, none of which the "
-            "paper gives."
+            "paper gives. From about 130 nodes a tree, TL2cgen splits the function here, which adds bytes."
         )
         found.append(_lead_table(grid, "BDT's lead on the ESP32-S3", WATCH_LEADS, grid.chip, note))
     if grid.server:

@@ -88,7 +88,7 @@ def _logarithmic(axes: Axes, which: str) -> None:
         axes.set(**{f"{letter}scale": "log"})
         axis = axes.xaxis if letter == "x" else axes.yaxis
         low, high = sorted(axis.get_view_interval())
-        steps = (1,) if high > 500 * low else (1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 4, 5, 7)
+        steps = (1,) if high > 500 * low else (1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 4, 5, 7)
         axis.set_major_locator(ticker.LogLocator(subs=steps))
         axis.set_major_formatter(ticker.FuncFormatter(plain))
         axis.set_minor_locator(ticker.NullLocator())

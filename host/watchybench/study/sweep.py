@@ -6,6 +6,7 @@ from pathlib import Path
 
 from watchybench import boards, parallel, progress
 from watchybench.boards import Board
+from watchybench.compiler import paper_mdd
 from watchybench.deployment import Settings
 from watchybench.study import cells, journal, provenance
 from watchybench.study.forests import Entry
@@ -106,7 +107,7 @@ class _Sweep:
         }
         group = _Group(entry, board, [strategy for strategy in plan.strategies if strategy not in settled])
         most = plan.mdd_nodes * entry.subject.trained.model.trees
-        if "mdd" in group.strategies and (entry.mdd_nodes or most + 1) > most:
+        if "mdd" in group.strategies and (entry.mdd_nodes or paper_mdd.MAX_NODES + 1) > most:
             group.strategies.remove("mdd")
             skipped = {"status": Status.SKIPPED, "reason": plan.skip_reason}
             self._record(group, {"mdd": provenance.software() | skipped})

@@ -25,7 +25,7 @@ from watchybench.model.arrays import Doubles
 
 _BYTES_A_TEST = 22
 _BYTES_A_LANE = 9
-_HOT_FUNCTION_BYTES = 112 * 1024
+_HOT_FUNCTION_BYTES = 160 * 1024
 _FLASH_FUNCTION_BYTES = 24 * 1024
 """Far inside Xtensa's literal range, and small enough to compile quickly side by side."""
 _SMALLEST_HOT_FUNCTION = 1024

@@ -59,7 +59,7 @@ def fill(recipe: Recipe, shape: Shape, target: int, ram: int) -> Iterator[tuple[
         yield shape, plan
         filled = plan.estimate.bytes / target
         over, under = (busy, under) if filled > 1 else (over, busy)
-        if 0.955 < filled <= 1 or under <= _within_reach(recipe, 0) or over >= 1:
+        if 0.955 < filled <= 1 or under <= _within_reach(recipe, 0) or over >= 1 or under < 1.02 * over:
             return
         if before:
             power = min(12, max(1, math.log(busy / before[0]) / (math.log(before[1] / filled) or 1e-9)))

@@ -6,7 +6,7 @@ first float32 that reaches the cut, so the inputs need no transforming and no ro
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,7 +14,9 @@ import numpy as np
 from watchybench.errors import InputError
 from watchybench.importers import tmva_file
 from watchybench.importers.assembly import Tree, assemble
+from watchybench.importers.networks import tmva as networks
 from watchybench.importers.shared import singles
+from watchybench.importers.tmva_file import Range
 from watchybench.model.arrays import Doubles, Ints
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.links import Link
@@ -26,49 +28,11 @@ _INFINITY_BITS = 0x7F800000
 _BOOSTS = ("AdaBoost", "RealAdaBoost", "AdaCost", "Bagging", "Grad")
 
 
-@dataclass(frozen=True)
-class _Range:
-    """Normalize maps a column from [low, high] to [-1, 1]."""
-
-    kind: str
-    column: int
-    low: np.float32
-    high: np.float32
-
-    @property
-    def scale(self) -> np.float32:
-        return np.float32(1.0 / float(self.high - self.low))
-
-
-def _ranges(setup: Element) -> Iterator[_Range]:
-    labels = {
-        kind: [entry.attrib["Label"] for entry in setup.iterfind(f"{kind}s/{kind}")]
-        for kind in ("Variable", "Target", "Spectator")
-    }
-    for transform in setup.iterfind("Transformations/Transform"):
-        name = transform.attrib["Name"]
-        if name == "Id":
-            continue
-        if name != "Normalize":
+def _ranges(setup: Element) -> Iterator[Range]:
+    for transform, chosen in tmva_file.transforms(setup):
+        if (name := transform.attrib["Name"]) != "Normalize":
             raise InputError(f"The TMVA model transforms its inputs by {name}. Only Normalize can be exact.")
-        inputs, outputs = (
-            [
-                (entry.attrib["Type"], entry.attrib["Label"])
-                for entry in transform.iterfind(f"Selection/{side}/{side}")
-            ]
-            for side in ("Input", "Output")
-        )
-        if not inputs or inputs != outputs:
-            raise InputError(
-                "The TMVA model's Normalize has no selection, or writes to other variables than it reads."
-            )
-        # The last class is all of them together, which is the one that TMVA's reader uses.
-        spans = transform.findall("Class")[-1].findall("Ranges/Range")
-        for (kind, label), span in zip(inputs, spans, strict=True):
-            low, high = np.float32(span.attrib["Min"]), np.float32(span.attrib["Max"])
-            if not 1e-37 < high - low < np.inf:
-                raise InputError(f"The TMVA model normalizes {label!r}, whose range is empty or infinite.")
-            yield _Range(kind, labels[kind].index(label), low, high)
+        yield from tmva_file.ranges(transform, chosen)
 
 
 def _floats(places: Ints) -> np.ndarray:
@@ -78,7 +42,7 @@ def _floats(places: Ints) -> np.ndarray:
     )
 
 
-def _before(span: _Range, cuts: Doubles) -> Doubles:
+def _before(span: Range, cuts: Doubles) -> Doubles:
     distinct, which = np.unique(cuts, return_inverse=True)
     low, high = np.full(len(distinct), -_INFINITY_BITS), np.full(len(distinct), _INFINITY_BITS)
     with np.errstate(over="ignore"):
@@ -89,7 +53,7 @@ def _before(span: _Range, cuts: Doubles) -> Doubles:
     return np.asarray(_floats(high)[which], dtype=np.float64)
 
 
-def _without(span: _Range, forest: Forest) -> Forest:
+def _without(span: Range, forest: Forest) -> Forest:
     if span.kind == "Variable":
         threshold, mine = forest.threshold.copy(), forest.feature == span.column
         threshold[mine] = _before(span, threshold[mine])
@@ -121,21 +85,17 @@ def _tree(stored: tmva_file.StoredTree, leaf_field: str, weight: float, output: 
     )
 
 
-def _class_names(setup: Element) -> list[str]:
-    entries = sorted(setup.iterfind("Classes/Class"), key=lambda entry: int(entry.attrib["Index"]))
-    return [entry.attrib["Name"] for entry in entries] or ["Signal", "Background"]
-
-
 def from_xml(data: bytes) -> Trained:
     """There is no oracle: ROOT is not a Python package. The tests hold this importer to ROOT's reader."""
     setup, stored = tmva_file.read(data)
     if setup.tag != "MethodSetup":
         raise ValueError("it is XML, but not a TMVA weight file")
     method = setup.attrib["Method"].partition("::")[0]
+    if method in networks.METHODS:
+        return networks.from_setup(setup, method)
     if method != "BDT":
-        raise InputError(f"The TMVA method is {method!r}. Only BDT is a forest.")
-    options = {entry.attrib["name"]: (entry.text or "").strip() for entry in setup.iterfind("Options/Option")}
-    analysis = setup.findall("GeneralInfo/Info[@name='AnalysisType']")[0].attrib["value"]
+        raise InputError(f"The TMVA method is {method!r}. Only BDT, MLP, DL and DNN are compiled.")
+    options, analysis = tmva_file.options(setup), tmva_file.analysis(setup)
     (weights,) = setup.findall("Weights")
     boost = options.get("BoostType", "AdaBoost")
     if boost == "AdaBoostR2" and analysis == "Regression":
@@ -162,12 +122,11 @@ def from_xml(data: bytes) -> Trained:
 
     features = tuple(Feature(entry.attrib["Expression"]) for entry in setup.iterfind("Variables/Variable"))
     signature = Signature(features, 1, Link(), source=f"TMVA BDT, {boost}")
-    names = _class_names(setup)
+    names = tmva_file.class_names(setup)
     if analysis == "Multiclass":
         signature = replace(signature, outputs=len(names), link=Link("softmax"), classes=tuple(names))
     elif analysis == "Classification":
-        signal = "Signal" if "Signal" in names else names[0]
-        classes = (next(name for name in [*names, "Background"] if name != signal), signal)
+        classes = tmva_file.two_classes(setup)
         link, threshold = (
             Link("tanh" if summed else "identity"),
             0.5 * (leaf_field == "purity" and not summed),

@@ -1,11 +1,14 @@
 """A TMVA weight file: its trees as columns, and everything else as XML elements."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
+
+import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.importers.assembly import MAX_DEPTH
@@ -87,3 +90,70 @@ def read(data: bytes) -> tuple[Element, list[StoredTree]]:
     except expat.ExpatError as error:
         raise ValueError(f"its XML is broken or ends early ({error})") from error
     return handler.builder.close(), handler.trees
+
+
+def options(setup: Element) -> dict[str, str]:
+    return {entry.attrib["name"]: (entry.text or "").strip() for entry in setup.iterfind("Options/Option")}
+
+
+def analysis(setup: Element) -> str:
+    return setup.findall("GeneralInfo/Info[@name='AnalysisType']")[0].attrib["value"]
+
+
+def class_names(setup: Element) -> list[str]:
+    entries = sorted(setup.iterfind("Classes/Class"), key=lambda entry: int(entry.attrib["Index"]))
+    return [entry.attrib["Name"] for entry in entries] or ["Signal", "Background"]
+
+
+def two_classes(setup: Element) -> tuple[str, str]:
+    """The background, then the signal."""
+    names = class_names(setup)
+    signal = "Signal" if "Signal" in names else names[0]
+    return next(name for name in [*names, "Background"] if name != signal), signal
+
+
+def transforms(setup: Element) -> Iterator[tuple[Element, list[tuple[str, int]]]]:
+    """Each input transform, with the kind and column of whatever it changes."""
+    labels = {
+        kind: [entry.attrib["Label"] for entry in setup.iterfind(f"{kind}s/{kind}")]
+        for kind in ("Variable", "Target", "Spectator")
+    }
+    for transform in setup.iterfind("Transformations/Transform"):
+        if (name := transform.attrib["Name"]) == "Id":
+            continue
+        inputs, outputs = (
+            [
+                (entry.attrib["Type"], entry.attrib["Label"])
+                for entry in transform.iterfind(f"Selection/{side}/{side}")
+            ]
+            for side in ("Input", "Output")
+        )
+        if not inputs or inputs != outputs:
+            raise InputError(
+                f"The TMVA model's {name} has no selection, or writes to other variables than it reads."
+            )
+        yield transform, [(kind, labels[kind].index(label)) for kind, label in inputs]
+
+
+@dataclass(frozen=True)
+class Range:
+    """Normalize maps a column from [low, high] to [-1, 1]."""
+
+    kind: str
+    column: int
+    low: np.float32
+    high: np.float32
+
+    @property
+    def scale(self) -> np.float32:
+        return np.float32(1.0 / float(self.high - self.low))
+
+
+def ranges(normalize: Element, chosen: list[tuple[str, int]]) -> Iterator[Range]:
+    # The last class is all of them together, which is the one that TMVA's reader uses.
+    spans = normalize.findall("Class")[-1].findall("Ranges/Range")
+    for (kind, column), span, entry in zip(chosen, spans, normalize.iterfind("Selection/Input/Input"), strict=True):
+        low, high = np.float32(span.attrib["Min"]), np.float32(span.attrib["Max"])
+        if not 1e-37 < high - low < np.inf:
+            raise InputError(f"The TMVA model normalizes {entry.attrib['Label']!r}, whose range is empty or infinite.")
+        yield Range(kind, column, low, high)

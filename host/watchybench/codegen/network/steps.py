@@ -1,0 +1,86 @@
+"""Groups a network's layers into steps, and plans the scratch memory between them.
+
+A step reads one buffer and writes the next, so the buffers take turns at the two ends of one array. A
+convolution takes in the pooling after it, a band of rows at a time, and whatever writes an image takes in the
+padding after it. The largest images are then never stored twice.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from watchybench.model import layers
+from watchybench.model.layers import Convolution, Dense, Layer, Pad, Pick, Pool, Recurrent
+
+LINE = 16
+"""Buffers and padded rows of weights are multiples of this many floats: a PC's cache line."""
+_FEWEST_TO_LIST = 2048
+"""The weights of a dense layer below which a PC reads them all sooner than it lists the non-zero inputs."""
+
+
+@dataclass(frozen=True)
+class Step:
+    layer: Layer
+    skips: bool
+    """Whether it looks for inputs that are zero."""
+    pool: Pool | None = None
+    pad: Pad | None = None
+
+    @property
+    def size(self) -> int:
+        return layers.size(self.pad or self.pool or self.layer)
+
+    @property
+    def spare(self) -> int:
+        """The floats that it needs for itself."""
+        if self.pool:
+            return self.pool.window.kernel[0] * math.prod(self.layer.shape[1:])
+        return self.size if isinstance(self.layer, Recurrent) and self.layer.last_only else 0
+
+
+@dataclass(frozen=True)
+class Memory:
+    floats: int
+    outputs: list[int]
+    """Where each step but the last writes."""
+    spares: list[int]
+
+
+def _takes_bands(pool: Pool) -> bool:
+    return pool.window.strides[0] >= pool.window.kernel[0] and pool.window.dilations[0] == 1
+
+
+def steps_of(chain: Sequence[Layer], on_pc: bool) -> list[Step]:
+    steps: list[Step] = []
+    zeros = False
+    for layer in chain:
+        last = steps[-1] if steps and not steps[-1].pad else None
+        made = last and (last.pool or last.layer)
+        if last and isinstance(made, Convolution | Pool) and isinstance(layer, Pad) and layer.image == made.shape:
+            steps[-1] = replace(last, pad=layer)
+        elif (
+            last
+            and isinstance(made, Convolution)
+            and isinstance(layer, Pool)
+            and layer.window.image == made.shape
+            and _takes_bands(layer)
+        ):
+            steps[-1] = replace(last, pool=layer)
+        else:
+            pays = not on_pc or (isinstance(layer, Dense) and layer.weights.size >= _FEWEST_TO_LIST)
+            steps.append(Step(layer, zeros and pays))
+        activation = getattr(layer, "activation", None)
+        zeros = bool(activation and activation.gives_zeros) or (zeros and isinstance(layer, Pool | Pad | Pick))
+    return steps
+
+
+def rounded(floats: int, unit: int = LINE) -> int:
+    return -(-floats // unit) * unit
+
+
+def memory_of(steps: Sequence[Step], on_pc: bool) -> Memory:
+    unit = LINE if on_pc else 1
+    sizes = [0, *(rounded(step.size, unit) for step in steps[:-1]), 0]
+    floats = max(sizes[i] + rounded(step.spare, unit) + sizes[i + 1] for i, step in enumerate(steps))
+    outputs = [floats - size if i % 2 else 0 for i, size in enumerate(sizes[1:-1])]
+    return Memory(floats, outputs, [sizes[i if i % 2 else i + 1] for i in range(len(steps))])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from watchybench import boards, subject
-from watchybench.codegen import folds
+from watchybench.codegen import folds, network
 from watchybench.codegen.micropython.native import without_link
 from watchybench.codegen.program import Program
 from watchybench.compiler.request import SHARED_RAM_BYTES, Request
@@ -94,13 +94,15 @@ def export(
     chosen = subject.load(model, data, missing, trust_pickle, label=label)
     if format == "micropython" and chosen.trained.folds:
         raise InputError(folds.MICROPYTHON_REFUSAL)
+    if format == "micropython" and chosen.is_network:
+        raise InputError(network.MICROPYTHON_REFUSAL)
     prefix = formats.symbol_prefix(name or chosen.name, format)
     planned_for, compiled = boards.board("micropython") if format == "micropython" else chip, chosen
     if native:
         # All of a native module is loaded into the heap. The unix port runs the same C as a chip.
         flash = flash or ram or planned_for.deploy_ram_bytes
         planned_for = boards.board(DEFAULT_BOARD) if chip.isa == "host" else chip
-        compiled = replace(chosen, trained=replace(chosen.trained, model=without_link(chosen.trained.model)))
+        compiled = replace(chosen, trained=replace(chosen.trained, model=without_link(chosen.trained.forest)))
     request = shared_chip_request(chosen, planned_for, strategy, output, flash, ram, tensors, prefix)
     table = None if partitions is None else Path(partitions)
     program = fit.check(compiled.program, request, table).fitting_program(chosen.name)

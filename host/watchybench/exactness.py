@@ -2,6 +2,7 @@
 
 - A margin is within 1e-5 of the trainer's, relative to the larger of that margin and the output's scale.
   Against a trainer that sums in float32, that trainer's own rounding is allowed too.
+  A network's is within 1e-4, and its scale is the output's median |margin|.
 - A score is the link of such margins, to float32 accuracy.
 - A label is the trainer's, unless another class is within the tolerance. Tied votes go to the first class.
 """
@@ -15,13 +16,15 @@ from numpy.typing import NDArray
 from watchybench.model import evaluate
 from watchybench.model.arrays import Bools, Doubles, Ints, Rows
 from watchybench.model.forest import Forest
+from watchybench.model.network import Network
 from watchybench.model.signature import Output, Signature
-from watchybench.model.trained import Trained
+from watchybench.model.trained import Model, Trained
 
 Answers = NDArray[np.number[Any]]
 """Class indexes for labels, and rows by outputs for margins and scores."""
 
 TOLERANCE = 1e-5
+NETWORK_TOLERANCE = 1e-4
 _FLOAT32_ROUNDING = 2.0**-24
 _SCORE_ACCURACY = 16 * _FLOAT32_ROUNDING
 _SMALLEST_SCORE = float(np.finfo(np.float32).tiny)
@@ -44,13 +47,17 @@ class Expected:
 
     def wrong(self, output: Output, answers: Answers) -> Bools:
         """Which rows were answered wrongly."""
-        forest = self.trained.model
+        model = self.trained.model
         answers = np.reshape(answers, self.margins.shape[: 1 if output == "label" else 2])
-        slack = TOLERANCE * np.maximum(np.abs(self.margins), forest.scale)
-        wrong = ~_right(forest, output, self.margins, slack, answers)
+        sizes = np.maximum(np.abs(self.margins), model.scale)
+        if isinstance(model, Network):
+            usual = np.median(sizes, axis=0) if len(sizes) else 0
+            return ~_right(model, output, self.margins, NETWORK_TOLERANCE * np.maximum(sizes, usual), answers)
+        slack = TOLERANCE * sizes
+        wrong = ~_right(model, output, self.margins, slack, answers)
         if self.trained.sums_in_float32 and wrong.any():
-            slack = slack[wrong] + _float32_rounding(forest, self.rows[wrong])
-            wrong[wrong] = ~_right(forest, output, self.margins[wrong], slack, answers[wrong])
+            slack = slack[wrong] + _float32_rounding(model, self.rows[wrong])
+            wrong[wrong] = ~_right(model, output, self.margins[wrong], slack, answers[wrong])
         return wrong
 
     def mismatches(self, output: Output, answers: Answers) -> int:
@@ -77,14 +84,14 @@ def expect(trained: Trained, rows: Rows) -> Expected:
     return Expected(trained, rows, margins.reshape(len(rows), trained.model.signature.outputs))
 
 
-def _right(forest: Forest, output: Output, margins: Doubles, slack: Doubles, answers: Answers) -> Bools:
+def _right(model: Model, output: Output, margins: Doubles, slack: Doubles, answers: Answers) -> Bools:
     if output == "label":
-        return _right_labels(forest, margins, slack, answers.astype(np.int64))
+        return _right_labels(model, margins, slack, answers.astype(np.int64))
     with np.errstate(over="ignore", invalid="ignore"):
         if output == "margins":
             low, high = margins - slack, margins + slack
         else:
-            low, high = _score_bounds(forest.signature, margins, slack)
+            low, high = _score_bounds(model.signature, margins, slack)
         overflowed = np.isinf(answers) & (
             (answers == low.astype(np.float32)) | (answers == high.astype(np.float32))
         )
@@ -105,17 +112,17 @@ def _score_bounds(signature: Signature, margins: Doubles, slack: Doubles) -> tup
     )
 
 
-def _right_labels(forest: Forest, margins: Doubles, slack: Doubles, labels: Ints) -> Bools:
-    if forest.signature.outputs == 1:
-        margins = np.hstack([np.full_like(margins, forest.signature.label_threshold), margins])
+def _right_labels(model: Model, margins: Doubles, slack: Doubles, labels: Ints) -> Bools:
+    if model.signature.outputs == 1:
+        margins = np.hstack([np.full_like(margins, model.signature.label_threshold), margins])
         slack = np.hstack([slack, slack])
     row = np.arange(len(margins))
     best = margins.argmax(axis=1)
     behind = margins[row, best, None] - margins
     allowed = behind < np.maximum(slack, slack[row, best, None])
     allowed[row, best] = True
-    if _counts_votes(forest):
-        tied = behind <= _SAME_VOTES * forest.scale.max()
+    if isinstance(model, Forest) and _counts_votes(model):
+        tied = behind <= _SAME_VOTES * model.scale.max()
         allowed &= ~(tied & (tied.cumsum(axis=1) > 1))
     known = (labels >= 0) & (labels < margins.shape[1])
     return np.asarray(known & allowed[row, np.where(known, labels, 0)])

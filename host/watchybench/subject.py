@@ -19,6 +19,8 @@ from watchybench.errors import InputError
 from watchybench.model import evaluate
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.narrowing import narrow
+from watchybench.model.forest import Forest
+from watchybench.model.network import Network, refuse_missing
 from watchybench.model.signature import Output, Signature
 from watchybench.model.trained import Trained
 
@@ -55,6 +57,10 @@ class Subject:
         return self.trained.model.signature
 
     @property
+    def is_network(self) -> bool:
+        return isinstance(self.trained.model, Network)
+
+    @property
     def synthetic(self) -> bool:
         """Whether the timed and checked rows are made from the model."""
         return self.rows is None
@@ -81,7 +87,7 @@ class Subject:
     def float32_changes(self) -> int:
         """How many real rows reach another leaf once they are rounded to float32."""
         forest = self.trained.model
-        if self.rows is None or not forest.compares_doubles:
+        if self.rows is None or not isinstance(forest, Forest) or not forest.compares_doubles:
             return 0
         faithful, lost = narrow(forest, self.rows)
         suspects = np.flatnonzero(lost | ((faithful < self.checked) | (faithful > self.checked)).any(axis=1))
@@ -114,7 +120,7 @@ class Subject:
     @property
     def _has_tensors(self) -> bool:
         first = self.trained.folds.members[0] if self.trained.folds else self.trained
-        return bool(first.model.tensor_of_tree)
+        return isinstance(first.model, Forest) and bool(first.model.tensor_of_tree)
 
     def output_or_default(self, asked: Output | None) -> Output:
         if asked == "label" and not self.signature.classes:
@@ -177,6 +183,8 @@ def load(
     rows, labels = contents.rows, contents.labels
     if not len(rows):
         raise InputError(f"{data if isinstance(data, str | os.PathLike) else 'The data'} has no rows.")
+    if isinstance(subject.trained.model, Network):
+        refuse_missing(subject.signature, rows)
     unseen = len(rows) // 2 if hold_out else 0
     if hold_out:
         order = np.random.default_rng(0).permutation(len(rows))

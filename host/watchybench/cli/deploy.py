@@ -2,18 +2,27 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from watchybench.cli import options, terminal
 from watchybench.errors import DeviceError, InputError, ToolError
 
+if TYPE_CHECKING:
+    from watchybench.deployment import Build, Settings
+    from watchybench.subject import Subject
+    from watchybench.targets import Target
+
 _STUDY_COMPARISONS = "bdt,baseline,fast"
 
 
 def deploy(
-    model: options.Model,
+    models: Annotated[
+        list[str],
+        typer.Option("--model", metavar="M", help="A model file or a study name. Repeat it to compare models."),
+    ],
     board: Annotated[
         str | None,
         typer.Option(
@@ -55,21 +64,62 @@ def deploy(
     checked on both. --ram defaults to the board's own figure.
     """
     from watchybench import deployment, subject, targets
-    from watchybench.cli.deploy_view import View
+    from watchybench.cli.deploy_view import Entry, View
 
     if not 0 <= seconds < math.inf:
         raise InputError(f"--seconds must be a time from zero up, not {seconds}.")
     target = targets.choose(board, port, yes, terminal.choose if terminal.can_ask() else None)
     if target.reason:
         terminal.say(target.reason)
-    chosen = subject.load(model, data, missing, trust_pickle, label=label, hold_out=True)
+    subjects = [subject.load(one, data, missing, trust_pickle, label=label, hold_out=True) for one in models]
+    if len({one.name for one in subjects}) < len(subjects):
+        if len(set(models)) < len(models):
+            raise InputError("--model names the same model twice.")
+        subjects = [replace(one, name=name) for one, name in zip(subjects, models, strict=True)]
+    has_forest = not all(one.is_network for one in subjects)
+    settings = deployment.Settings(output, seconds, flash, ram, tensors, partitions)
+    builds: list[deployment.Build] = []
+    for chosen in subjects:
+        chosen.output_or_default(output)
+        if chosen.is_network and has_forest:  # The strategies are meant for the forests.
+            own, notes = _prepare(chosen, target, None, "", replace(settings, tensors=None))
+        else:
+            own, notes = _prepare(chosen, target, strategy, against, settings)
+        builds += own
+        for note in notes:
+            terminal.say(f"{chosen.name}: {note}" if len(subjects) > 1 else note)
+
+    view = View(subjects)
+    results = [
+        Entry.of(build.subject, result)
+        for build in sorted(builds, key=lambda build: build.target is not target)
+        for result in deployment.run(build, settings, partial(view.watching, build.subject))
+    ]
+    if json:
+        changes = sum(one.float32_changes for one in subjects)
+        fields = [result.fields() for result in results]
+        terminal.emit_json({"model": view.title, "float32_changes": changes, "results": fields})
+    else:
+        view.report(results)
+    if wrong := [result for result in results if result.mismatches]:
+        counts = (
+            f"{view.name_of(one)} on {one.board} in {one.mismatches:,} of {one.rows:,} rows" for one in wrong
+        )
+        raise DeviceError(f"Answers differ from the {wrong[0].checked_against}'s: {'; '.join(counts)}.")
+
+
+def _prepare(
+    chosen: "Subject", target: "Target", strategy: str | None, against: str | None, settings: "Settings"
+) -> tuple[list["Build"], list[str]]:
+    """One model's builds, for the board and for this computer, and the notes on them."""
+    from watchybench import deployment, subject, targets
+
     main = chosen.strategy_or_default(strategy)
     if against is None:
         against = _STUDY_COMPARISONS if chosen.is_study and target.board.target != "micropython" else ""
     others = [subject.known_strategy(name) for name in options.names(against) if name != "none"]
-    if tensors is not None and "tensor" not in (main, *others):
+    if settings.tensors is not None and "tensor" not in (main, *others):
         raise InputError("--tensors needs the strategy tensor.")
-    settings = deployment.Settings(chosen.output_or_default(output), seconds, flash, ram, tensors, partitions)
 
     builds = [deployment.prepare(chosen, target, [main], others, settings)]
     notes = [*chosen.notes, *chosen.float32_notes, *builds[0].notes]
@@ -80,20 +130,4 @@ def deploy(
             builds.append(deployment.prepare(chosen, targets.choose("native"), [main], others, unbounded))
         except ToolError as error:
             notes.append(f"The run on this computer is left out: {error}")
-    for note in notes:
-        terminal.say(note)
-
-    view = View(chosen)
-    results = [result for build in builds for result in deployment.run(build, settings, view.watching)]
-    if json:
-        fields = [result.fields() for result in results]
-        terminal.emit_json(
-            {"model": chosen.name, "float32_changes": chosen.float32_changes, "results": fields}
-        )
-    else:
-        view.report(results)
-    if wrong := [result for result in results if result.mismatches]:
-        counts = (
-            f"{one.strategy} on {one.board} in {one.mismatches:,} of {one.rows:,} rows" for one in wrong
-        )
-        raise DeviceError(f"Answers differ from the {wrong[0].checked_against}'s: {'; '.join(counts)}.")
+    return builds, notes

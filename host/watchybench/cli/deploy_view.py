@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import groupby
 
 from rich.console import Group
@@ -19,7 +20,19 @@ _SPARKS = 10
 _UNITS = {None: "", "instructions": "", "cycles": " cyc", "nanoseconds": " ns"}
 _PLACES = {"qemu": " (emulated)", "native": " (this computer)"}
 
-Column = tuple[str, Callable[[Result], str]]
+
+@dataclass(frozen=True)
+class Entry(Result):
+    """A result, and the name of its model."""
+
+    model: str = ""
+
+    @classmethod
+    def of(cls, subject: Subject, result: Result) -> "Entry":
+        return cls(**vars(result), model=subject.name)
+
+
+Column = tuple[str, Callable[[Entry], str]]
 
 
 def sparkline(values: Sequence[float]) -> str:
@@ -30,18 +43,23 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 class View:
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._results: dict[tuple[str, str], Result] = {}
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self._subjects = {subject.name: subject for subject in subjects}
+        self._several = len(subjects) > 1
+        self._results: dict[tuple[str, str, str], Entry] = {}
+        self.title = ", ".join(self._subjects)
+
+    def name_of(self, result: Entry) -> str:
+        return f"{result.model} as {result.strategy}" if self._several else result.strategy
 
     @contextmanager
-    def watching(self) -> Iterator[Update]:
-        """A `deployment.Watcher`."""
+    def watching(self, subject: Subject) -> Iterator[Update]:
+        """Given its subject, a `deployment.Watcher`."""
 
         def update(result: Result) -> None:
-            key = (result.board, result.strategy)
+            key, result = (result.board, subject.name, result.strategy), Entry.of(subject, result)
             if key not in self._results and not live:
-                terminal.say(f"Running {result.strategy} on {result.board} ...")
+                terminal.say(f"Running {self.name_of(result)} on {result.board} ...")
             self._results[key] = result
 
         live = terminal.err.is_interactive
@@ -57,7 +75,7 @@ class View:
         ):
             yield update
 
-    def report(self, results: Sequence[Result]) -> None:
+    def report(self, results: Sequence[Entry]) -> None:
         for line in (*self._tables(results, sparks=terminal.out.is_terminal), Text(), *self._legend(results)):
             terminal.out.print(line, soft_wrap=True)
 
@@ -67,22 +85,22 @@ class View:
             line.no_wrap, line.overflow = True, "crop"
         return Group(*lines)
 
-    def _tables(self, results: Sequence[Result], sparks: bool) -> list[Text]:
+    def _tables(self, results: Sequence[Entry], sparks: bool) -> list[Text]:
         lines = []
         for board, group in groupby(results, key=lambda result: result.board):
             own = list(group)
             columns = self._columns(own, sparks)
             place = board + _PLACES.get(boards.board(board).target, "")
-            title = f"{self._subject.name}: {own[0].output} on {place}"
+            title = f"{self.title}: {own[0].output} on {place}"
             rows = [[cell(result) for _, cell in columns] for result in own]
-            table = terminal.columns([header for header, _ in columns], rows, right=range(1, len(columns)))
+            table = terminal.columns([header for header, _ in columns], rows, right=range(1 + self._several, len(columns)))
             for line, result in zip(table[1:], own, strict=True):
                 line.highlight_regex(f"[{_BARS}]+", "cyan")
                 line.stylize("red" if result.mismatches else "none")
             lines += [Text(), Text(terminal.safe(title), style="bold cyan"), *table]
         return lines
 
-    def _columns(self, results: Sequence[Result], sparks: bool) -> list[Column]:
+    def _columns(self, results: Sequence[Entry], sparks: bool) -> list[Column]:
         """Those that this board has figures for."""
         emulated = boards.board(results[0].board).target == "qemu"
         reference = _reference(results)
@@ -91,12 +109,14 @@ class View:
             value = result.speed_over(reference)
             return "" if value is None else f"{value:.{2 if value < 10 else 1}f}x"
 
-        def checked(result: Result) -> str:
+        def checked(result: Entry) -> str:
             if result.mismatches is None:
-                return f"{result.rows / len(self._subject.checked):.0%}" if result.rows else ""
+                return f"{result.rows / len(self._subjects[result.model].checked):.0%}" if result.rows else ""
             return f"{result.mismatches:,}"
 
         columns: list[Column] = [("strategy", lambda result: result.strategy)]
+        if self._several:
+            columns.insert(0, ("model", lambda result: result.model))
         if emulated:
             columns.append(("instr.", lambda result: _number(result.instructions_per_prediction)))
         else:
@@ -114,25 +134,31 @@ class View:
             ("KiB", lambda result: _number(result.model_bytes / KIB, 1)),
             ("SRAM", lambda result: _number(result.ram_bytes / KIB or None, 1)),
         ]
+        if self._several:  # The names and accuracies take the room of the worst cases.
+            optional[:2] = [("accuracy", lambda one: "" if one.accuracy is None else f"{one.accuracy:.2%}")]
         columns += [column for column in optional if any(map(column[1], results))]
         return [*columns, ("wrong", checked)]
 
-    def _legend(self, results: Sequence[Result]) -> Iterator[Text]:
-        first, subject = results[0], self._subject
-        rows = f"{first.rows:,} {'synthetic rows' if subject.synthetic else 'rows'}"
-        judge = "the trainer" if first.checked_against == "trainer" else "the model file"
-        verdict = "Checked" if any(result.mismatches for result in results) else "No mismatches in"
-        yield Text(f"{verdict} {rows} against {judge}; {first.timed_rows:,} were timed.")
-        if first.accuracy is not None:
+    def _legend(self, results: Sequence[Entry]) -> Iterator[Text]:
+        first = results[0]
+        for name, subject in self._subjects.items():
+            own = [result for result in results if result.model == name]
+            rows = f"{own[0].rows:,} {'synthetic rows' if subject.synthetic else 'rows'}"
+            judge = "the trainer" if own[0].checked_against == "trainer" else "the model file"
+            verdict = "Checked" if any(result.mismatches for result in own) else "No mismatches in"
+            whose = f"{terminal.safe(name)}: " if self._several else ""
+            yield Text(f"{whose}{verdict} {rows} against {judge}; {own[0].timed_rows:,} were timed.")
+        if first.accuracy is not None and not self._several:
             yield Text(f"The model's accuracy on them is {first.accuracy:.2%}.")
         sentences = []
-        if first.checked_against != "trainer":
-            sentences.append("The trainer's library is not installed, so NumPy summed the model's leaves.")
-        if subject.synthetic:
-            sentences.append("Synthetic rows come from the model's counts. Pass --data to time real ones.")
-        if len({result.strategy for result in results}) > 1:
-            sentences.append(f"gain: against {_reference(results).strategy}, on the same board.")
-        sentences.append("p99, max: the cost of one prediction. KiB: linked size. SRAM: its hot part.")
+        if any(result.checked_against != "trainer" for result in results):
+            sentences.append("The trainer's library is not installed, so NumPy evaluated the model file.")
+        if any(result.synthetic for result in results):
+            sentences.append("Synthetic rows are made up from the model. Pass --data to time real ones.")
+        if len({self.name_of(result) for result in results}) > 1:
+            sentences.append(f"gain: against {terminal.safe(self.name_of(_reference(results)))}, on the same board.")
+        worst = "" if self._several else "p99, max: the cost of one prediction. "
+        sentences.append(f"{worst}KiB: linked size. SRAM: its hot part.")
         if first.instructions_per_prediction is not None:
             sentences.append("instr.: emulated instructions a prediction, which is not a speed on a chip.")
         if first.estimated_cycles is not None:
@@ -140,7 +166,7 @@ class View:
         yield from (Text(sentence, style="dim") for sentence in sentences)
 
 
-def _reference(results: Sequence[Result]) -> Result:
+def _reference(results: Sequence[Entry]) -> Entry:
     return next((result for result in results if result.strategy == "baseline"), results[-1])
 
 

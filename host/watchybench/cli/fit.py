@@ -32,6 +32,7 @@ def fit(
     """
     from watchybench import api, boards, subject
     from watchybench.codegen import tl2cgen_limit
+    from watchybench.model.network import Network
     from watchybench.packaging.fit import PAPER_NODES_PER_TREE, check
     from watchybench.packaging.formats import symbol_prefix
 
@@ -43,7 +44,16 @@ def fit(
     found = check(chosen.program, request, partitions)
     for note in (*chosen.notes, *(found.program.notes if found.program else ())):
         terminal.say(note)
-    forest = chosen.trained.model
+    if isinstance(network := chosen.trained.model, Network):
+        scratch = found.program and found.program.footprint.scratch_bytes
+        if json:
+            figures = {"parameters": network.parameters, "scratch_bytes": scratch}
+            terminal.emit_json({"model": chosen.name, **_fields(found), **figures})
+        else:
+            _show(chosen.name, found)
+            terminal.emit(f"Its {network.parameters:,} parameters take 4 bytes each.", style="dim")
+        return 0 if found.fits else FitError.status
+    forest = chosen.trained.forest
     whole = None
     if found.program and chip.literal_range_bytes and request.strategy in tl2cgen_limit.STRATEGIES:
         whole = _one_function(tl2cgen_limit.one_function(forest, request.strategy), chip.literal_range_bytes)

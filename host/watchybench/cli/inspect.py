@@ -34,12 +34,17 @@ def inspect(
     """
     from watchybench import boards, deployment, inspection, subject
     from watchybench.codegen.strategies import STRATEGIES
+    from watchybench.model.network import Network
 
     chosen = subject.load(model, data, missing, trust_pickle, label=label)
     settings = deployment.Settings(chosen.output_or_default(output or "margins"), 0, flash, ram, tensors)
     request = deployment.request_for(boards.board(board), chosen.strategy_or_default(strategy), settings)
     program = chosen.program(request)
-    shape = inspection.statistics(chosen.trained.model, chosen.profile)
+    if isinstance(network := chosen.trained.model, Network):
+        from watchybench.cli import inspect_network
+
+        return inspect_network.show(chosen, network, request, program, json)
+    shape = inspection.statistics(chosen.trained.forest, chosen.profile)
     costs = inspection.costs(chosen, request, STRATEGIES)
     curve = inspection.curve(chosen, request)
     plan = [*program.explanation, *program.notes]

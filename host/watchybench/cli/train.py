@@ -1,11 +1,13 @@
 """`watchybench train`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from watchybench.cli import options, terminal
+from watchybench.errors import InputError
 from watchybench.sizes import parse_size
 
 if TYPE_CHECKING:
@@ -17,12 +19,18 @@ def _option(flag: str, metavar: str, help: str, **more: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, **more)
 
 
+def _widths(text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"[1-9]\d{0,8}(, *[1-9]\d{0,8})*", text):
+        raise InputError(f"--hidden takes the widths of layers, such as 64,32, not {text!r}.")
+    return None if text is None else tuple(map(int, text.split(",")))
+
+
 def train(
     data: Annotated[Path, _option("--data", "TABLE", "The rows: CSV, .xlsx, .parquet or .npy.")],
     label: Annotated[str, _option("--label", "COLUMN", "The column to predict, by name or number.")],
     out: Annotated[Path, _option("--out", "FILE", "The model file to write.")],
     learner: Annotated[
-        str | None, _option("--learner", "L", "xgboost, lightgbm or catboost. [default: xgboost]")
+        str | None, _option("--learner", "L", "xgboost, lightgbm, catboost or mlp. [default: xgboost]")
     ] = None,
     task: Annotated[
         Literal["classify", "regress"] | None, typer.Option("--task", help="[default: from the label]")
@@ -46,7 +54,8 @@ def train(
     bins: Annotated[
         int | None, _option("--bins", "N", "[default: 256, or searched]", min=3, max=1024)
     ] = None,
-    rate: Annotated[float | None, _option("--learning-rate", "X", "[default: 0.1, or searched]")] = None,
+    rate: Annotated[float | None, _option("--learning-rate", "X", "[default: 0.1, or searched; 0.003 for mlp]")] = None,
+    hidden: Annotated[str | None, _option("--hidden", "N,N", "An MLP's layers. [default: 64,32]")] = None,
     board: Annotated[
         str | None, _option("--board", "B", "For a search. [default: watchy-v3, or native for tensors]")
     ] = None,
@@ -89,7 +98,7 @@ def train(
     from watchybench.training import job as training
     from watchybench.training.data import Columns
 
-    given = {"rounds": trees, "depth": depth, "bins": bins, "rate": rate}
+    given = {"rounds": trees, "depth": depth, "bins": bins, "rate": rate, "hidden": _widths(hidden)}
     job = training.Job(
         data,
         Columns(label, group, event, fold_by, tuple(ignore or ()), task, signal),

@@ -53,6 +53,7 @@ def program(
             sum(size.model_bytes + _OWN_BYTES_A_FOLD for size in sizes) + _OWN_BYTES // 2,
             sum(size.ram_bytes for size in sizes),
             max(size.largest_function_bytes for size in sizes),
+            max(size.scratch_bytes for size in sizes),
         ),
         notes=(
             f"{name}_{request.output}_fold(id, ...) runs the one of {count} models that never saw that "

@@ -17,6 +17,8 @@ class Footprint:
     """The part placed in SRAM."""
     largest_function_bytes: int = 0
     """With its literals."""
+    scratch_bytes: int = 0
+    """What a network takes from the stack. It counts against `--ram`, beside `ram_bytes`."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from watchybench.codegen.program import Core, Program
     from watchybench.compiler.request import Request
     from watchybench.model.arrays import Doubles, Rows
+    from watchybench.model.forest import Forest
     from watchybench.model.trained import Model
 
 STRATEGIES = {
@@ -54,7 +55,7 @@ def _compiler_digest() -> str:
     return disk.digest(*(path.read_bytes() for path in sorted(paths) if path.suffix != ".pyc"))
 
 
-def _core(model: Model, request: Request, profile: Rows | None) -> Core:
+def _core(model: Forest, request: Request, profile: Rows | None) -> Core:
     if request.strategy in _THROUGH_TL2CGEN:
         from watchybench.codegen import tl2cgen
 
@@ -73,13 +74,14 @@ def generate(
     from watchybench.compiler.ensemble import room_to_recurse
     from watchybench.compiler.profile import synthetic_rows
     from watchybench.model import evaluate
+    from watchybench.model.network import Network
 
     if request.strategy not in STRATEGIES:
         known = ", ".join(STRATEGIES)
         raise InputError(f"There is no strategy {request.strategy!r}. The strategies are {known}.")
     if request.output == "label" and not model.signature.classes:
         raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
-    if request.board.target == "micropython":
+    if request.board.target == "micropython" and not isinstance(model, Network):
         from watchybench.codegen.micropython import viper
 
         with room_to_recurse(model):
@@ -87,8 +89,13 @@ def generate(
     if examples is None:
         rows = synthetic_rows(model, _SELF_TEST_ROWS)
         examples = rows, evaluate.margins(model, rows)
-    with room_to_recurse(model), np.errstate(under="ignore"):
-        core = _core(model, request, profile)
+    if isinstance(model, Network):
+        from watchybench.codegen import network
+
+        core = network.core(model, request)
+    else:
+        with room_to_recurse(model), np.errstate(under="ignore"):
+            core = _core(model, request, profile)
     return assemble(model.signature, core, request, Examples(*examples, model.scale))
 
 

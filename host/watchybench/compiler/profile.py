@@ -10,6 +10,7 @@ from watchybench.compiler.grid import Grid, by_threshold
 from watchybench.model import evaluate
 from watchybench.model.arrays import Bools, Doubles, Ints, Rows
 from watchybench.model.forest import LEAF, Forest
+from watchybench.model.network import Network
 
 PROFILE_ROWS = 8192
 _PROFILE_CELLS = 1 << 23
@@ -44,8 +45,10 @@ def _between(low: Doubles, high: Doubles, cuts: Doubles, random: np.random.Gener
     return np.asarray((values[place] + above[place]) / 2)
 
 
-def synthetic_rows(forest: Forest, count: int) -> Rows:
+def synthetic_rows(forest: Forest | Network, count: int) -> Rows:
     """Rows made from the counts in the model: each walks some trees at random, and keeps to its choices."""
+    if isinstance(forest, Network):
+        return forest.synthetic_rows(count)
     random = np.random.default_rng(0)
     shares = _left_shares(forest)
     numeric = by_threshold(forest)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from watchybench.importers.assembly import MAX_FILE_BYTES, within
+from watchybench.model.forest import Forest
 from watchybench.model.signature import Feature, Value
 from watchybench.model.sums import summed
 from watchybench.model.trained import MOST_FOLDS, Folds, Trained
@@ -59,7 +60,7 @@ class Archive:
         )
         model = replace(whole.model, signature=replace(bare, features=features, classes=self.classes))
         if member.tensor_of_tree:
-            if len(member.tensor_of_tree) != model.trees:
+            if not isinstance(model, Forest) or len(member.tensor_of_tree) != model.trees:
                 raise ValueError("its index gives tensors for another number of trees than it holds")
             model = replace(model, tensor_of_tree=member.tensor_of_tree)
         return replace(whole, model=model)

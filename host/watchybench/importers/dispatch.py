@@ -15,7 +15,7 @@ from watchybench.importers.assembly import MAX_FILE_BYTES
 from watchybench.importers.shared import one_line
 from watchybench.model.trained import Trained
 
-_FORMATS = "XGBoost .json or .ubj, LightGBM text, scikit-learn .skops, CatBoost .cbm or .json, or TMVA .xml"
+_FORMATS = "XGBoost .json or .ubj, LightGBM text, scikit-learn .skops, CatBoost .cbm or .json, TMVA .xml or .onnx"
 _SIGNS = {
     "ubjson": rb"\{[LlIiU]",
     "json": rb"\s*\{",
@@ -23,6 +23,7 @@ _SIGNS = {
     "cbm": rb"CBM1",
     "xml": rb"\s*<",
     "zip": rb"PK",
+    "onnx": rb"\x08[\x03-\x1f]",
     # Protocols 2 to 5, protocols 0 and 1, and joblib's zlib, gzip, bz2, xz and lzma.
     "pickle": rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n|x[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00",
 }
@@ -61,13 +62,24 @@ def _from_object(model: Any, missing: float | None) -> Trained:
         return lightgbm.from_object(model) if "lightgbm" in libraries else catboost.from_object(model)
     if "sklearn" in libraries:
         from watchybench.importers import sklearn
+        from watchybench.importers.networks import sklearn as perceptrons
 
+        if perceptrons.is_network(model):
+            _only_xgboost(missing)
+            return perceptrons.from_object(model)
         if (inner := sklearn.inner(model)) is not None:
             return _from_object(inner, missing)
         _only_xgboost(missing)
         return sklearn.from_object(model)
+    if type(model).__name__ == "ModelProto":
+        from watchybench.importers.networks import onnx
+
+        _only_xgboost(missing)
+        return onnx.from_model(model)
+    if "torch" in libraries:
+        raise InputError("Export the PyTorch model with torch.onnx.export, and pass that file.")
     raise InputError(
-        f"A {type(model).__name__} is not a model of XGBoost, LightGBM, scikit-learn or CatBoost, "
+        f"A {type(model).__name__} is not a model of XGBoost, LightGBM, scikit-learn, CatBoost or ONNX, "
         "nor a path to one."
     )
 
@@ -113,13 +125,18 @@ def _from_file(path: Path, missing: float | None, trust_pickle: bool) -> Trained
                 "--trust-pickle (in Python, trust_pickle=True). Else have it saved with skops or save_model."
             )
         return _from_object(stored_objects.from_pickle(data), missing)
+    if kind == "onnx":
+        from watchybench.importers.networks import onnx
+
+        _only_xgboost(missing)
+        return onnx.from_file(path, data)
     return _from_data(kind, data, missing)
 
 
 def from_bytes(data: bytes) -> Trained:
     """A library's own model file, if opening it runs no code."""
     kind = next((kind for kind, sign in _SIGNS.items() if re.match(sign, data)), "pickle")
-    if kind == "pickle":
+    if kind in ("pickle", "onnx"):
         raise ValueError(f"a part of it is not a model file ({_FORMATS})")
     return _from_data(kind, data, None)
 

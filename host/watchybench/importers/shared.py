@@ -53,7 +53,8 @@ def singles(values: ArrayLike) -> Doubles:
 def require(module: str, purpose: str) -> Any:
     package = module.partition(".")[0]
     if not find_spec(package):
-        raise InputError(f"{purpose} needs {package}: pip install {package}")
+        name = "scikit-learn" if package == "sklearn" else package
+        raise InputError(f"{purpose} needs {name}: pip install {name}")
     return import_module(module)
 
 

@@ -164,5 +164,5 @@ def from_object(model: Any) -> Trained:
             return importer(model)
     raise InputError(
         f"scikit-learn's {name} is not supported. Its decision trees, random and extra forests, "
-        "gradient boosters and IsolationForest are."
+        "gradient boosters, IsolationForest and MLPs are."
     )

@@ -15,10 +15,12 @@ _FOREST_PARTS = {
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.compose._column_transformer._RemainderColsList",
     "sklearn.utils.validation.check_array",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "functools.partial",
     "numpy.dtype",
 }
-"""What forests are made of, beyond what skops trusts. The importers check every index before it is
+"""What forests and MLPs are made of, beyond what skops trusts. The importers check every index before it is
 followed."""
 _PACKAGES = ("sklearn._loss.",)
 
@@ -40,7 +42,7 @@ def from_skops(data: bytes) -> Any:
             name for name in needed if name not in _FOREST_PARTS and not name.startswith(_PACKAGES)
         ]:
             raise InputError(
-                f"The skops file holds {others[0]!r}, which is no part of a scikit-learn forest."
+                f"The skops file holds {others[0]!r}, which is no part of a scikit-learn forest or MLP."
             )
         with warnings.catch_warnings(action="ignore"):
             return skops.loads(data, trusted=needed)

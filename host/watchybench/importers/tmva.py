@@ -94,7 +94,7 @@ def from_xml(data: bytes) -> Trained:
     if method in networks.METHODS:
         return networks.from_setup(setup, method)
     if method != "BDT":
-        raise InputError(f"The TMVA method is {method!r}. Only BDT, MLP, DL and DNN are compiled.")
+        raise InputError(f"The TMVA method is {method!r}. Only BDT, MLP and DL are compiled.")
     options, analysis = tmva_file.options(setup), tmva_file.analysis(setup)
     (weights,) = setup.findall("Weights")
     boost = options.get("BoostType", "AdaBoost")

@@ -15,12 +15,6 @@ def _sigmoid(x: Doubles) -> Doubles:
     return np.asarray(np.exp(-np.logaddexp(0, -x)))
 
 
-def _tmva_tanh(x: Doubles) -> Doubles:
-    """TMVA's MLP uses this Padé approximant, which is up to 1e-4 from tanh."""
-    near = np.polyval([1, 378, 17325, 135135], x * x) * x / np.polyval([28, 3150, 62370, 135135], x * x)
-    return np.where(np.abs(x) > 4.97, np.sign(x), near)
-
-
 _FUNCTIONS: dict[str, Callable[[Doubles, float, float], Doubles]] = {
     "identity": lambda x, a, b: x,
     "relu": lambda x, a, b: np.maximum(x, 0),
@@ -31,7 +25,6 @@ _FUNCTIONS: dict[str, Callable[[Doubles, float, float], Doubles]] = {
     "sigmoid": lambda x, a, b: _sigmoid(x),
     "silu": lambda x, a, b: x * _sigmoid(x),
     "tanh": lambda x, a, b: np.tanh(x),
-    "tmva_tanh": lambda x, a, b: _tmva_tanh(x),
     "elu": lambda x, a, b: b * np.where(x < 0, a * np.expm1(np.minimum(x, 0)), x),
     "softplus": lambda x, a, b: np.logaddexp(0, x),
     "softsign": lambda x, a, b: x / (1 + np.abs(x)),

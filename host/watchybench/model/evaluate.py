@@ -4,6 +4,7 @@ import numpy as np
 
 from watchybench.model.arrays import Doubles, Ints, Rows
 from watchybench.model.forest import LEAF, Forest
+from watchybench.model.network import Network
 from watchybench.model.signature import Feature
 
 CODE_LIMIT = 1 << 24
@@ -57,8 +58,10 @@ def leaves(forest: Forest, rows: Rows) -> Ints:
     return reached.reshape(len(x), forest.trees)
 
 
-def margins(forest: Forest, rows: Rows) -> Doubles:
+def margins(forest: Forest | Network, rows: Rows) -> Doubles:
     """The float64 sums, rows by outputs."""
+    if isinstance(forest, Network):
+        return forest.margins(rows)
     sums = np.tile(forest.base, (len(rows), 1))
     step = max(1, _WALKS_AT_ONCE // max(1, forest.trees * forest.width))
     for start in range(0, len(rows), step):

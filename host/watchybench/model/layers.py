@@ -182,6 +182,7 @@ class Curves:
 
 
 Layer = Dense | Convolution | Pool | Recurrent | Scale | Pad | Pick | Curves
+Chain = tuple[Layer, ...]
 
 
 def size(layer: Layer) -> int:

@@ -1,4 +1,4 @@
-"""A neural network: margins = a row passed through each layer in turn."""
+"""A neural network: margins = a row passed through each layer of a chain in turn."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
@@ -11,7 +11,7 @@ from watchybench.cache import digest
 from watchybench.errors import InputError
 from watchybench.model import layers
 from watchybench.model.arrays import Doubles, Rows
-from watchybench.model.layers import Layer
+from watchybench.model.layers import Chain, Layer
 from watchybench.model.signature import Signature
 
 _NUMBERS_AT_ONCE = 1 << 19
@@ -33,12 +33,17 @@ def _parts(value: object) -> Iterator[str | bytes]:
 @dataclass(frozen=True, eq=False)
 class Network:
     signature: Signature
-    layers: tuple[Layer, ...]
+    chains: tuple[Chain, ...]
+    """One. Only the mean of several folds' models has more, and its margins are the mean of theirs."""
     centre: Doubles
     """With `spread`, each input's usual values, as far as the model tells. Made-up rows are drawn there."""
     spread: Doubles
 
     compares_doubles: ClassVar[bool] = False
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for chain in self.chains for layer in chain]
 
     @property
     def parameters(self) -> int:
@@ -50,14 +55,15 @@ class Network:
 
     def margins(self, rows: Rows) -> Doubles:
         """In float64, rows by outputs."""
-        found = np.empty((len(rows), self.signature.outputs))
+        found = np.zeros((len(rows), self.signature.outputs))
         step = max(1, _NUMBERS_AT_ONCE // max(map(layers.size, self.layers)))
         for start in range(0, len(rows), step):
-            x = rows[start : start + step].astype(np.float64)
-            for layer in self.layers:
-                with np.errstate(all="ignore"):
-                    x = layer(x).reshape(len(x), -1)
-            found[start : start + step] = x
+            for chain in self.chains:
+                x = rows[start : start + step].astype(np.float64)
+                for layer in chain:
+                    with np.errstate(all="ignore"):
+                        x = layer(x).reshape(len(x), -1)
+                found[start : start + step] += x / len(self.chains)
         return found
 
     def synthetic_rows(self, count: int) -> Rows:

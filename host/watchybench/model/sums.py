@@ -1,4 +1,4 @@
-"""Several forests as one, whose margins are the weighted sum of theirs."""
+"""Several models as one, whose margins are the weighted sum of theirs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,8 @@ import numpy as np
 
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.forest import LEAF, Forest
-from watchybench.model.trained import Trained
+from watchybench.model.network import Network
+from watchybench.model.trained import Model, Trained
 
 
 def _forest(forests: Sequence[Forest], weight: float) -> Forest:
@@ -33,17 +34,25 @@ def _forest(forests: Sequence[Forest], weight: float) -> Forest:
     )
 
 
+def _model(parts: Sequence[Trained], weight: float) -> Model:
+    forests = [part.model for part in parts if isinstance(part.model, Forest)]
+    networks = [part.model for part in parts if isinstance(part.model, Network)]
+    if len({part.model.signature for part in parts}) == 1:
+        if not networks and len({(forest.width, forest.compares_doubles) for forest in forests}) == 1:
+            return _forest(forests, weight)
+        if not forests and weight == 1 / len(networks):
+            return replace(networks[0], chains=tuple(chain for one in networks for chain in one.chains))
+    raise ValueError("its models are not of one kind")
+
+
 def summed(parts: Sequence[Trained], weight: float = 1.0) -> Trained:
     """The parts must come from one library, and take and give the same."""
     if len(parts) == 1 and weight == 1:
         return parts[0]
-    forests = [part.model for part in parts]
-    if len({(forest.signature, forest.width, forest.compares_doubles) for forest in forests}) != 1:
-        raise ValueError("its models are not of one kind")
     oracles = [part.oracle for part in parts if part.oracle]
 
     def oracle(rows: Rows) -> Doubles:
         return np.asarray(weight * np.sum([ask(rows) for ask in oracles], axis=0))
 
     judge = oracle if len(oracles) == len(parts) else None
-    return Trained(_forest(forests, weight), judge, parts[0].sums_in_float32)
+    return Trained(_model(parts, weight), judge, parts[0].sums_in_float32)

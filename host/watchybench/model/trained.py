@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.forest import Forest
+from watchybench.model.network import Network
 
-Model = Forest
+Model = Forest | Network
 MOST_FOLDS = 64
 
 
@@ -19,6 +20,12 @@ class Trained:
     """Whether the oracle's own rounding must be allowed for."""
     folds: "Folds | None" = None
     """Where there is a model for each fold. `model` is then the mean of their margins."""
+
+    @property
+    def forest(self) -> Forest:
+        """The model, where it can only be a forest."""
+        assert isinstance(self.model, Forest)
+        return self.model
 
 
 @dataclass(frozen=True)

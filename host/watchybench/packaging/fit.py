@@ -106,7 +106,7 @@ def _limits(program: Program, request: Request, app: partitions.Partition | None
             sizes = sizes if sizes[0] != sizes[1] else [f"{needed:,} B", f"{allowed:,} B"]
             limits.append(Limit(key, title, needed, allowed, sentence.format(*sizes)))
 
-    size = footprint.model_bytes
+    size, sram = footprint.model_bytes, footprint.ram_bytes + footprint.scratch_bytes
     limit("flash", "--flash", size, request.flash, "It needs {}; --flash allows {}.")
     if board.target == "micropython":
         sentence = "It needs {} of MicroPython's heap; --ram allows {}, which a board with PSRAM can raise."
@@ -115,12 +115,11 @@ def _limits(program: Program, request: Request, app: partitions.Partition | None
         beside = f"ESP-IDF's {format_size(partitions.RUNTIME_BYTES)}"
         sentence = f"It needs {{}}; the app partition of {format_size(app.size)} leaves {{}} beside {beside}."
         limit("partition", f"App partition, less {beside}", size, _room(app), sentence)
-        limit(
-            "ram", "SRAM (--ram)", footprint.ram_bytes, request.ram, "It needs {} of SRAM; --ram allows {}."
-        )
+        title = "SRAM, with scratch (--ram)" if footprint.scratch_bytes else "SRAM (--ram)"
+        limit("ram", title, sram, request.ram, "It needs {} of SRAM; --ram allows {}.")
     if board.wiring is not None and request.ram > (spare := board.wiring.shared_sram_bytes):
         sentence = "It needs {} of SRAM; the chip can spare {}. Lower --ram."
-        limit("chip_ram", "SRAM that the chip can spare", footprint.ram_bytes, spare, sentence)
+        limit("chip_ram", "SRAM that the chip can spare", sram, spare, sentence)
     sentence = "It needs {}; the chip can address {} beside ESP-IDF."
     limit("mapped", "Flash that the chip can address", size, _mapped(board), sentence)
     limit(

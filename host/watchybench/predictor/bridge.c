@@ -47,7 +47,7 @@ typedef struct {
 /* As `_Entry` in bridge.py. */
 typedef struct {
     void (*batch)(const float *, size_t, void *);
-    size_t ending;
+    size_t ending, finite_only;
     const char *classes;
     const gap *gaps;
     size_t gap_shift;
@@ -107,6 +107,14 @@ convert(const entry *e, const Py_buffer *x, const char *from, size_t rows, float
     return unsure;
 }
 
+static int any_not_finite(const float *x, size_t count)
+{
+    int found = 0;
+    for (size_t i = 0; i < count; i++)
+        found |= x[i] - x[i] != 0;
+    return found;
+}
+
 /* At most BLOCK_ROWS rows, unless the answers are as given. */
 static void answer(const entry *e, const float *x, size_t rows, char *out, size_t item)
 {
@@ -156,7 +164,9 @@ static int answer_all(const entry *e, const Py_buffer *x, const Py_buffer *out)
             unsure |= convert(e, x, from, count, converted, 1);
         else if (!in_place)
             unsure |= convert(e, x, from, count, converted, 0);
-        answer(e, in_place ? (const float *)from : converted, count, out->buf + first * row_bytes, row_bytes);
+        const float *singles = in_place ? (const float *)from : converted;
+        unsure |= e->finite_only && any_not_finite(singles, count * features);
+        answer(e, singles, count, out->buf + first * row_bytes, row_bytes);
     }
     if (converted != few)
         free(converted);

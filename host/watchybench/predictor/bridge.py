@@ -48,6 +48,7 @@ class _Entry(ctypes.Structure):
     _fields_ = (
         ("batch", ctypes.c_void_p),
         ("ending", ctypes.c_size_t),
+        ("finite_only", ctypes.c_size_t),
         ("classes", ctypes.c_void_p),
         ("gaps", ctypes.c_void_p),
         ("gap_shift", ctypes.c_size_t),
@@ -95,11 +96,13 @@ class Call:
         self._entry = _Entry(
             _address(getattr(ctypes.CDLL(str(library.path)), f"{PREFIX}_{output}_batch")),
             ending,
+            library.finite_only,
             self._classes.ctypes.data,
             *((gaps.table.ctypes.data, gaps.shift, gaps.coded.ctypes.data) if gaps else ()),
         )
         self.fill: Callable[[Rows, NDArray[Any]], int] = _filler()(ctypes.addressof(self._entry))
-        """Writes the rows' answers. Returns 1 if some float64 has no float32 to stand for it, else 0."""
+        """Writes the rows' answers. Returns 1 if some float64 has no float32 to stand for it, or a network
+        was given a value that is not finite. Else 0."""
 
     def fill_in_pieces(self, rows: Rows, out: NDArray[Any], n_jobs: int | None) -> int:
         """Each thread takes the next piece. Pieces shrink, so that the threads end together."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from watchybench import boards, cache
 from watchybench.codegen import strategies
 from watchybench.compiler.request import Request
+from watchybench.model.network import Network
 from watchybench.model.signature import Signature
 from watchybench.model.trained import Model
 from watchybench.predictor.gaps import Gaps, gaps_of
@@ -17,6 +18,7 @@ from watchybench.targets import toolchain
 
 PREFIX = "model"
 _NANOSECONDS, _NANOSECONDS_A_NODE = 2, 0.005
+_NANOSECONDS_A_PRODUCT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Library:
     """None if the trainer rounds its input to float32."""
     nanoseconds: float
     """A rough time for each row of a batch, to tell when threads pay."""
+    finite_only: bool
     pickled_model: bytes
 
     @cached_property
@@ -59,8 +62,11 @@ def _folder(model: Model) -> Path:
     def fill(folder: Path) -> None:
         program = strategies.build(model, Request(boards.board("native"), name=PREFIX))
         (folder / "library.so").write_bytes(shared_object(program.files).read_bytes())
-        gaps = gaps_of(model) if model.compares_doubles else None
-        facts = model.signature, gaps, _NANOSECONDS + _NANOSECONDS_A_NODE * model.nodes
+        if isinstance(model, Network):
+            gaps, work = None, _NANOSECONDS_A_PRODUCT * model.products
+        else:
+            gaps, work = gaps_of(model) if model.compares_doubles else None, _NANOSECONDS_A_NODE * model.nodes
+        facts = model.signature, gaps, _NANOSECONDS + work, isinstance(model, Network)
         (folder / "facts").write_bytes(pickle.dumps(facts))
         (folder / "model").write_bytes(pickle.dumps(model))
 
@@ -68,8 +74,8 @@ def _folder(model: Model) -> Path:
 
 
 def _read(folder: Path) -> Library:
-    signature, gaps, nanoseconds = pickle.loads((folder / "facts").read_bytes())
-    return Library(folder / "library.so", signature, gaps, nanoseconds, (folder / "model").read_bytes())
+    signature, gaps, nanoseconds, finite_only = pickle.loads((folder / "facts").read_bytes())
+    return Library(folder / "library.so", signature, gaps, nanoseconds, finite_only, (folder / "model").read_bytes())
 
 
 def of_model(model: Model) -> Library:

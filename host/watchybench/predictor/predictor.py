@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from watchybench.errors import InputError
 from watchybench.model.arrays import Rows
 from watchybench.model.narrowing import Singles, narrow
+from watchybench.model.forest import Forest
+from watchybench.model.network import refuse_missing
 from watchybench.model.signature import Output
 from watchybench.model.trained import Model
 from watchybench.predictor import inputs, library, sources
@@ -114,8 +116,10 @@ class Predictor(Estimator):
         return self._answer_carefully(call, x) if unsure else out
 
     def _answer_carefully(self, call: Call, rows: Rows) -> NDArray[Any]:
-        """Float64 rows that the bridge could not round."""
-        singles, lost = narrow(self._library.model, rows)
+        """Float64 rows that the bridge could not round, or rows that a network cannot take."""
+        if self._library.finite_only:
+            refuse_missing(self.signature, rows)
+        singles, lost = narrow(self._forest, rows)
         out = self._answer(call, singles, True)
         if lost.any():
             ranked, by_ranks = self._ranked
@@ -123,9 +127,14 @@ class Predictor(Estimator):
             out[lost] = by_ranks._answer(same, ranked.rows(rows[lost]), True)
         return out
 
+    @property
+    def _forest(self) -> Forest:
+        assert isinstance(self._library.model, Forest)
+        return self._library.model
+
     @cached_property
     def _ranked(self) -> tuple[Ranked, "Predictor"]:
-        ranked = Ranked(self._library.model)
+        ranked = Ranked(self._forest)
         return ranked, Predictor(ranked.forest, n_jobs=self.n_jobs)
 
     def __getstate__(self) -> dict[str, Any]:

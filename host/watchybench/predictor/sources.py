@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 from watchybench.datasets import catalog
 
+_ONNX_START = b"\x08"
+
 
 def _study(text: str) -> bytes | None:
     """A study model follows from its name, and from the user's own copy of its table if there is one."""
@@ -20,13 +22,16 @@ def _study(text: str) -> bytes | None:
 
 
 def fingerprint(model: object) -> bytes | None:
-    """Equal only for equal models. None for what is unreadable or does not pickle."""
+    """Equal only for equal models. None for what is unreadable or does not pickle, and for an ONNX file,
+    whose weights may lie in another."""
     if isinstance(model, str | os.PathLike):
         if not Path(model).is_file():
             return _study(str(model))
         if not os.access(model, os.R_OK):
             return None
         with Path(model).open("rb") as file:
+            if file.peek(1)[:1] == _ONNX_START:
+                return None
             return b"file " + hashlib.file_digest(file, "sha256").digest()
     whole = hashlib.sha256()
     pickler = pickle.Pickler(SimpleNamespace(write=whole.update), protocol=5)

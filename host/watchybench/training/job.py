@@ -11,7 +11,7 @@ from watchybench.errors import InputError
 from watchybench.model.signature import Output
 from watchybench.model.trained import MOST_FOLDS
 from watchybench.sizes import KIB, format_size
-from watchybench.training import learners, quality, run, saving
+from watchybench.training import learners, perceptron, quality, run, saving
 from watchybench.training.budget import Budgeted
 from watchybench.training.data import Columns, Data, load
 from watchybench.training.recipe import Plain, Recipe
@@ -75,6 +75,9 @@ def _check(job: Job) -> None:
     most_memory = host_tensors.MOST_BYTES if chip.isa == "host" else _MOST_CHIP_TENSOR_BYTES
     searching = any(option is not None for option in (job.board, job.ram, job.output, job.metric, job.plot))
     rules = {
+        "--hidden needs --learner mlp.": "hidden" in job.given and job.learner != "mlp",
+        "--trees, --depth and --bins are for forests. An MLP takes --hidden.": job.learner == "mlp"
+        and bool(job.given.keys() - {"hidden", "rate"}),
         "--fold-by needs --folds.": job.columns.fold_by and not job.folds,
         f"--folds must be from 2 to {MOST_FOLDS}.": job.folds is not None
         and not 2 <= job.folds <= MOST_FOLDS,
@@ -111,7 +114,7 @@ def _metric(job: Job, data: Data) -> str:
 def _recipe(job: Job, data: Data) -> Recipe:
     learner = job.learner or "xgboost"
     if not job.searches:
-        return Plain(learner, job.given, job.seed)
+        return Plain(learner, ({"rate": perceptron.RATE} if learner == "mlp" else {}) | job.given, job.seed)
     if job.output == "label" and not data.classes:
         raise InputError("This label is an amount, so --output is scores or margins.")
     ram = SHARED_RAM_BYTES if job.ram is None else job.ram

@@ -13,6 +13,7 @@ import numpy as np
 from watchybench.errors import InputError
 from watchybench.importers.shared import one_line, require
 from watchybench.model.arrays import Doubles, Rows
+from watchybench.training import perceptron
 from watchybench.training.data import Data
 
 _PATIENCE = 25
@@ -28,6 +29,8 @@ class Settings:
     rate: float = 0.1
     least_gain: float = 0.0
     """What a test must gain, in rows' worth of noise. Tests that gain less are not worth their bytes."""
+    hidden: tuple[int, ...] = (64, 32)
+    """The widths of an MLP's layers."""
     seed: int = 0
     threads: int | None = None
     """None for all cores."""
@@ -200,10 +203,15 @@ def _cut_catboost(catboost: Any, file: bytes, rounds: int) -> bytes:
     return json.dumps(document | {"oblivious_trees": document["oblivious_trees"][:rounds]}).encode()
 
 
+def _mlp(sklearn: Any, data: Data, settings: Settings, watched: Data | None) -> Fitted:
+    return Fitted(*perceptron.fit(data, settings.hidden, settings.rate, settings.seed, settings.threads))
+
+
 LEARNERS = {
     "xgboost": Learner("xgboost", _xgboost, _cut_xgboost),
     "lightgbm": Learner("lightgbm", _lightgbm, _cut_lightgbm),
     "catboost": Learner("catboost", catboost_fit, _cut_catboost),
+    "mlp": Learner("sklearn", _mlp, None),
 }
 
 

@@ -75,5 +75,6 @@ class Plain:
             if held.any():
                 rounds = learners.fit(self.learner, data[~held], settings, data[held]).rounds
             settings = replace(settings, rounds=rounds)
-        file = learners.fit(self.learner, data, settings).file
-        return Made(Member((file,)), shown(settings) if has_rounds else {})
+        fitted = learners.fit(self.learner, data, settings)
+        figures = shown(settings) if has_rounds else {"epochs": fitted.rounds, "rate": settings.rate}
+        return Made(Member((fitted.file,)), figures)

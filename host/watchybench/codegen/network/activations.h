@@ -1,7 +1,7 @@
 /* The activations, to about float32's accuracy, with no call to libm. */
 struct activation {
     enum {
-        IDENTITY, RELU, LEAKY_RELU, CLIP, HARD_SIGMOID, HARD_SWISH, SIGMOID, SILU, TANH, TMVA_TANH, ELU, SOFTPLUS,
+        IDENTITY, RELU, LEAKY_RELU, CLIP, HARD_SIGMOID, HARD_SWISH, SIGMOID, SILU, TANH, ELU, SOFTPLUS,
         SOFTSIGN, GELU, GELU_TANH, GAUSS
     } function;
     float a, b;
@@ -50,13 +50,6 @@ CURVE(tanh) vec tanh_of(vec x)
     return divide(rise, rise + 2.0f);
 }
 
-CURVE(tmva_tanh) vec tmva_tanh_of(vec x)
-{
-    static const float above[] = {1, 378, 17325, 135135}, below[] = {28, 3150, 62370, 135135};
-    const vec near = divide(x * polynomial(x * x, 4, above), polynomial(x * x, 4, below));
-    return choose(magnitude(x) > 4.97f, clamp(x, -1, 1), near);
-}
-
 /* ln(1 + e) = 2 atanh(e / (2 + e)), whose series is short for e up to 1. */
 CURVE(softplus) vec softplus_of(vec x)
 {
@@ -91,7 +84,6 @@ HELPER vec activate(struct activation f, vec x)
     case SIGMOID: return sigmoid_of(x);
     case SILU: return larger(all(-80), x) * sigmoid_of(x);
     case TANH: return tanh_of(x);
-    case TMVA_TANH: return tmva_tanh_of(x);
     case ELU: return choose(x < 0.0f, exp_of(x, -1) * f.a, x) * f.b;
     case SOFTPLUS: return softplus_of(x);
     case SOFTSIGN: return divide(clamp(x, -1e9f, 1e9f), smaller(all(1e9f), magnitude(x)) + 1.0f);

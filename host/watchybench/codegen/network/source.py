@@ -26,6 +26,7 @@ from watchybench.sizes import KIB, MIB, format_size
 
 MAX_SCRATCH_BYTES = 4 * MIB
 """Half of the stack that Linux gives a thread."""
+MICROPYTHON_REFUSAL = "A network cannot be made into MicroPython. Use C, ESP-IDF or Arduino."
 _STACK_WORTH_A_NOTE = KIB
 _CACHE_LINE_COLUMNS = 8
 """A row of a block is one line of a chip's flash cache, so a skipped row is a miss saved."""
@@ -180,14 +181,15 @@ def _place(tables: list[_Table], room: int) -> int:
 
 def core(network: Network, request: Request) -> Core:
     if request.board.target == "micropython":
-        raise InputError("A network cannot be made into MicroPython. Use C, ESP-IDF or Arduino.")
+        raise InputError(MICROPYTHON_REFUSAL)
     if request.strategy != "fast":
         raise InputError(f"--strategy {request.strategy} is for forests. A network has only fast.")
     on_pc = request.board.isa == "host"
-    steps = steps_of(network.layers, on_pc)
-    memory, writer = memory_of(steps, on_pc), _Writer(on_pc)
+    chains, writer = [steps_of(chain, on_pc) for chain in network.chains], _Writer(on_pc)
+    memories = [memory_of(chain, on_pc) for chain in chains]
+    steps, floats = [step for chain in chains for step in chain], max(memory.floats for memory in memories)
     bodies = [writer.statements(step) for step in steps]
-    scratch = 4 * (memory.floats + writer.listed)
+    scratch = 4 * (floats + writer.listed)
     if scratch > MAX_SCRATCH_BYTES:
         needed, limit = format_size(scratch), format_size(MAX_SCRATCH_BYTES)
         raise FitError(f"The network needs {needed} of scratch memory on the stack; the limit is {limit}.")
@@ -205,7 +207,8 @@ def core(network: Network, request: Request) -> Core:
         fixed=[Path(__file__).with_name(f"{part}.h").read_text(encoding="utf-8") for part in ("lanes", "activations", "kernels")],
         tables=writer.tables,
         bodies=bodies,
-        memory=memory,
+        memories=memories,
+        floats=floats,
     )
     size = code + sum(table.values.nbytes for table in writer.tables)
     stack = f"A prediction takes {format_size(scratch)} of scratch memory from the calling task's stack."
@@ -217,5 +220,6 @@ def core(network: Network, request: Request) -> Core:
         {f"{request.name}_network.c": text},
         Footprint(size, ram, code, scratch),
         notes=notes,
+        declarations=render("network.h.j2", NAME=request.name.upper(), scratch=scratch),
         explanation=(*explanation, *(() if notes else (stack,))),
     )

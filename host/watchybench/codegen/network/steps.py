@@ -43,7 +43,7 @@ class Memory:
     floats: int
     outputs: list[int]
     """Where each step but the last writes."""
-    spares: list[int]
+    spares: list[int | None]
 
 
 def _takes_bands(pool: Pool) -> bool:
@@ -83,4 +83,5 @@ def memory_of(steps: Sequence[Step], on_pc: bool) -> Memory:
     sizes = [0, *(rounded(step.size, unit) for step in steps[:-1]), 0]
     floats = max(sizes[i] + rounded(step.spare, unit) + sizes[i + 1] for i, step in enumerate(steps))
     outputs = [floats - size if i % 2 else 0 for i, size in enumerate(sizes[1:-1])]
-    return Memory(floats, outputs, [sizes[i if i % 2 else i + 1] for i in range(len(steps))])
+    spares = [sizes[i if i % 2 else i + 1] if step.spare else None for i, step in enumerate(steps)]
+    return Memory(floats, outputs, spares)

@@ -12,7 +12,7 @@ from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, within
 from watchybench.model import layers
 from watchybench.model.activations import IDENTITY, Activation
 from watchybench.model.arrays import Doubles
-from watchybench.model.layers import Convolution, Dense, Layer, Pick, Pool, Recurrent, Scale
+from watchybench.model.layers import Convolution, Dense, Layer, Pick, Pool, Recurrent, Scale, Window
 from watchybench.model.network import Network
 from watchybench.model.signature import Signature
 
@@ -91,6 +91,16 @@ def _with_dense(first: Layer, second: Dense) -> Layer | None:
     return None
 
 
+def _with_recurrent(first: Layer, second: Recurrent) -> Layer | None:
+    """Takes in a linear layer that is applied to each step."""
+    if not isinstance(first, Convolution) or first.activation != IDENTITY:
+        return None
+    weights = first.weights[0, 0]
+    if first.window != Window((1, second.steps, len(weights)), (1, 1)):
+        return None
+    return replace(second, weights=weights @ second.weights, bias=second.bias + first.bias @ second.weights)
+
+
 def _append(chain: list[Layer], layer: Layer) -> None:
     if isinstance(layer, Pick) and np.array_equal(layer.places, np.arange(layer.inputs)):
         return
@@ -99,6 +109,8 @@ def _append(chain: list[Layer], layer: Layer) -> None:
         joined = _with_scale(last, layer)
     elif last and isinstance(layer, Dense):
         joined = _with_dense(last, layer)
+    elif last and isinstance(layer, Recurrent):
+        joined = _with_recurrent(last, layer)
     elif isinstance(layer, Pick) and isinstance(last, Recurrent) and not last.last_only:
         places = layer.places - (last.steps - 1) * len(last.bias)
         if places.min() >= 0:
@@ -158,4 +170,4 @@ def assemble(signature: Signature, given: Iterable[Layer], usual: tuple[Doubles,
     arrays = (value for layer in chain for value in vars(layer).values() if isinstance(value, np.ndarray))
     if not all((np.abs(array) <= np.finfo(np.float32).max).all() for array in arrays):
         raise InputError("The network has a weight that is NaN or infinite. Its training may have diverged.")
-    return Network(signature, tuple(chain or [scale(features)]), *(usual or _usual_values(found, features)))
+    return Network(signature, (tuple(chain or [scale(features)]),), *(usual or _usual_values(found, features)))

@@ -16,7 +16,7 @@ import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.importers.assembly import MAX_FEATURES, within
-from watchybench.importers.networks import chain
+from watchybench.importers.networks import chain, onnx_patterns
 from watchybench.importers.networks.onnx_layers import OPERATORS
 from watchybench.importers.networks.onnx_tensor import Ending, Node, Tensor
 from watchybench.importers.shared import one_line, oracle, require
@@ -111,13 +111,13 @@ def _row(graph: Any) -> tuple[str, tuple[int, ...], Any]:
     return inputs[0].name, shape, _REAL_TYPES[kind.elem_type]
 
 
-def _trace(model: Any, name: str, shape: tuple[int, ...]) -> list[Any]:
+def _trace(model: Any, nodes: list[Any], name: str, shape: tuple[int, ...]) -> list[Any]:
     """The graph's outputs."""
     graph, size = model.graph, math.prod(shape)
     opset = max((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), default=1)
     values: dict[str, Any] = {one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer}
     values |= {"": None, name: Tensor((), size, np.arange(size).reshape(shape))}
-    for proto in graph.node:
+    for proto in nodes:
         attributes = {one.name: onnx.helper.get_attribute_value(one) for one in proto.attribute}
         node = Node(proto.op_type, tuple(proto.input), tuple(values[one] for one in proto.input), attributes, opset)
         with np.errstate(all="ignore"):
@@ -125,9 +125,8 @@ def _trace(model: Any, name: str, shape: tuple[int, ...]) -> list[Any]:
     return [values[one.name] for one in graph.output]
 
 
-def _refuse_operators(graph: Any) -> None:
-    within(len(graph.node), MAX_NODES, "operators")
-    for proto in graph.node:
+def _refuse_operators(nodes: list[Any]) -> None:
+    for proto in nodes:
         standard = proto.domain in ("", "ai.onnx", "ai.onnx.ml")
         if not standard or proto.op_type not in _KNOWN:
             name = proto.op_type if standard else f"{proto.domain}.{proto.op_type}"
@@ -177,9 +176,10 @@ def _runtime(model: Any, margins: str) -> Callable[[Rows], Any]:
 
 
 def from_model(model: Any) -> Trained:
-    _refuse_operators(model.graph)
+    within(len(model.graph.node), MAX_NODES, "operators")
+    _refuse_operators(nodes := onnx_patterns.nodes(model.graph))
     name, shape, _ = _row(model.graph)
-    ending, labelled = _conclusion(_trace(model, name, shape), [one.name for one in model.graph.output])
+    ending, labelled = _conclusion(_trace(model, nodes, name, shape), [one.name for one in model.graph.output])
     margins, link = ending.margins.in_order(ending.margins.places), ending.link or Link()
     count = max(2, margins.size)
     classes = _listed(model, "classes", count) or ending.classes
@@ -187,6 +187,8 @@ def from_model(model: Any) -> Trained:
         classes = tuple(range(count))
     if classes and (len(classes) != count or (margins.size == 1 and "softmax" in link.function)):
         raise ValueError(f"its classes do not suit its {margins.size} outputs")
+    if classes and link == Link():
+        link = Link("softmax" if margins.size > 1 else "sigmoid")
     names = _listed(model, "features", math.prod(shape))
     features = tuple(Feature(str(one)) for one in names) if names else (Feature(),) * math.prod(shape)
     source = f"ONNX from {model.producer_name}" if model.producer_name else "ONNX"

@@ -10,7 +10,8 @@ import numpy as np
 from watchybench.importers.assembly import within
 from watchybench.importers.networks import chain
 from watchybench.importers.networks.chain import doubles
-from watchybench.importers.networks.onnx_tensor import Ending, Node, Tensor
+from watchybench.importers.networks.onnx_patterns import UNROLLED
+from watchybench.importers.networks.onnx_tensor import ELSEWHERE, Ending, Node, Tensor
 from watchybench.model.activations import Activation
 from watchybench.model.layers import Convolution, Image, Pad, Pair, Pool, Recurrent, Window
 from watchybench.model.links import Link
@@ -53,10 +54,11 @@ def _sigmoid(node: Node) -> Tensor:
 
 
 def _softmax(node: Node) -> Ending:
+    """LogSoftmax too, since a classifier's scores are probabilities."""
     shape, axis = node.x.places.shape, node.get("axis", -1 if node.opset >= 13 else 1)
     if (shape[axis] if node.opset >= 13 else math.prod(shape[axis:])) != node.x.places.size:
         raise node.refusal("over part of a row")
-    return Ending(node.x, node.names[0], Link("softmax" if node.operator == "Softmax" else "log_softmax"))
+    return Ending(node.x, node.names[0], Link("softmax"))
 
 
 def _arithmetic(node: Node) -> Tensor:
@@ -217,6 +219,28 @@ def _recurrent(node: Node) -> tuple[Tensor, Tensor]:
     return y.at(y.places[None, :, None] if layout else y.places[:, None, None]), y.at(y.places[None, -1:])
 
 
+def _unrolled(node: Node) -> tuple[Tensor, ...]:
+    feedback, steps = doubles(node.constant(0)), node.inputs[3:]
+    width = len(feedback)
+    bias, added = (np.broadcast_to(doubles(node.constant(i, 0.0)).ravel(), width) for i in (1, 2))
+    alike = all(isinstance(one, Tensor) and one.layers == steps[0].layers and one.places.size == width for one in steps)
+    if not alike or feedback.shape != (width, width) or not np.array_equal(bias, added):
+        raise node.refusal("that does not start from zero, or whose steps differ")
+    x = steps[0].in_order(np.stack([one.places.ravel() for one in steps]))
+    function = Activation(node.get("function", "").lower())
+    y = x.then(Recurrent(len(steps), np.eye(width), feedback, bias, np.zeros(width), function))
+    return tuple(y.at(places.reshape(1, 1, width)) for places in y.places)
+
+
+def _concatenation(node: Node) -> Tensor:
+    """Of one layer's outputs. A stack of RNNs also joins its layers' states, and then takes the last."""
+    if not all(isinstance(one, Tensor) for one in node.inputs):
+        raise node.refusal("of the input's values with constants or scores")
+    last: Tensor = max(node.inputs, key=lambda one: len(one.layers))
+    parts = [one.places if one.layers == last.layers else np.full_like(one.places, ELSEWHERE) for one in node.inputs]
+    return last.at(np.concatenate(parts, node.get("axis", 0)))
+
+
 OPERATORS: dict[str, Callable[[Node], Any]] = {
     **dict.fromkeys(_ACTIVATIONS, _activation),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
@@ -224,6 +248,8 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     **dict.fromkeys(("ReduceMean", "ReduceMax"), _reduce),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     "BatchNormalization": _batch_normalisation,
+    UNROLLED: _unrolled,
+    "Concat": _concatenation,
     "Conv": _convolution,
     "Dropout": _dropout,
     "Gemm": _gemm,

@@ -19,6 +19,9 @@ from watchybench.model.layers import Layer, Pick
 from watchybench.model.links import Link
 from watchybench.model.signature import Value
 
+ELSEWHERE = -1
+"""The place of an element that another layer gave. It may be sliced away, but not used."""
+
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
@@ -31,6 +34,8 @@ class Tensor:
 
     def in_order(self, places: Ints) -> "Tensor":
         """With its layers giving just these places, which then count from zero."""
+        if (places == ELSEWHERE).any():
+            raise InputError("The ONNX model has a Concat of different layers' outputs, which is not compiled.")
         counted = np.arange(places.size).reshape(places.shape)
         if places.size == self.size and np.array_equal(places, counted):
             return Tensor(self.layers, self.size, counted)
@@ -81,7 +86,7 @@ class Node:
     opset: int = 0
 
     def refusal(self, why: str) -> InputError:
-        return InputError(f"The ONNX model has a {self.operator} {why}, which is not compiled.")
+        return InputError(f"The ONNX model has the operator {self.operator} {why}, which is not compiled.")
 
     @property
     def x(self) -> Tensor:

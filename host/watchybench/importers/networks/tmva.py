@@ -1,4 +1,4 @@
-"""ROOT TMVA's networks, from a weight file: the methods MLP, DL (dense layers only) and the older DNN."""
+"""ROOT TMVA's networks, from a weight file: the methods MLP and DL (dense layers only)."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,11 +17,11 @@ from watchybench.model.links import Link
 from watchybench.model.signature import Feature, Signature
 from watchybench.model.trained import Trained
 
-METHODS = ("MLP", "DL", "DNN")
+METHODS = ("MLP", "DL")
 _NEURONS = {
     "linear": IDENTITY,
     "sigmoid": Activation("sigmoid"),
-    "tanh": Activation("tmva_tanh"),
+    "tanh": Activation("tanh"),
     "relu": Activation("relu"),
     "radial": Activation("gauss", 0.5),
 }
@@ -51,7 +51,7 @@ def _perceptron(weights: Element, options: dict[str, str]) -> Iterator[Layer]:
 
 def _deep(weights: Element) -> Iterator[Layer]:
     for layer in weights:
-        if layer.tag in ("DenseLayer", "Layer"):
+        if layer.tag == "DenseLayer":
             table, bias = (matrix(layer.findall(part)[0]) for part in ("Weights", "Biases"))
             yield dense(table.T, bias, _DEEP[layer.attrib["ActivationFunction"]])
         elif layer.tag == "BatchNormLayer":

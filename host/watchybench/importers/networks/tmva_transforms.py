@@ -24,8 +24,7 @@ def numbers(element: Element) -> Doubles:
 
 
 def matrix(element: Element) -> Doubles:
-    (rows,) = (value for name, value in element.attrib.items() if name in ("Rows", "rows", "NRows"))
-    return numbers(element).reshape(int(rows), -1)
+    return numbers(element).reshape(int(element.get("NRows") or element.attrib["Rows"]), -1)
 
 
 def _extended(x: Doubles, knots: Doubles, values: Doubles) -> Doubles:
@@ -50,7 +49,8 @@ def _tabulated(function: Callable[[Doubles], Doubles], corners: Doubles) -> tupl
     xs, ys = x.tolist(), y.tolist()
     for i in range(1, len(xs)):  # A knot goes while one line passes near it and all since the last one kept.
         if not reach[0] <= (ys[i] - ys[kept[-1]]) / (xs[i] - xs[kept[-1]]) <= reach[1]:
-            kept, reach = [*kept, i - 1], (-np.inf, np.inf)
+            kept.append(i - 1)
+            reach = (-np.inf, np.inf)
         rise, run = ys[i] - ys[kept[-1]], xs[i] - xs[kept[-1]]
         reach = max(reach[0], (rise - _CURVE_ERROR) / run), min(reach[1], (rise + _CURVE_ERROR) / run)
     return x[[*kept, -1]], y[[*kept, -1]]

@@ -37,6 +37,7 @@ def with_hash(
     """The project, and the hash that its harness gives in the greeting."""
     harness = firmware.files("esp-idf")
     widest = max(len(program.signature.features) + program.signature.outputs for program in programs)
+    scratch = max(program.footprint.scratch_bytes for program in programs)
     model_sources = [
         (name, [flag.removeprefix("-D") for flag in firmware.model_flags(program)])
         for program in programs
@@ -50,7 +51,7 @@ def with_hash(
         "platform": PLATFORM,
         "baud": BAUD,
         "megabytes": (board.flash_bytes or 0) >> 20,
-        "stack_bytes": _STACK_STEP * (2 + 16 * widest // _STACK_STEP),
+        "stack_bytes": _STACK_STEP * (2 + (16 * widest + scratch) // _STACK_STEP),
         "harness_sources": [*(name for name in harness if name.endswith(".c")), "image.c"],
         "model_sources": model_sources,
         "models_hash": cache.digest(repr(model_sources)),

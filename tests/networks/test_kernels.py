@@ -1,0 +1,82 @@
+"""The C kernels, in each width of vector and on the emulators."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.graphs import Graph
+from watchybench import boards, exactness, importers, targets
+from watchybench.codegen.strategies import generate
+from watchybench.compiler.request import Request
+from watchybench.importers.networks import chain
+from watchybench.model import activations
+from watchybench.model.layers import Dense
+from watchybench.model.links import Link
+from watchybench.model.signature import Feature, Signature
+
+CPU = Path("/proc/cpuinfo").read_text().split()
+BUILDS = {
+    "chip": ("watchy-v3", "-O2"),
+    "plain": ("native", "-O1", "-DWATCHYBENCH_NO_VECTORS"),
+    "four": ("native", "-O1"),
+    **({"avx2": ("native", "-O2", "-mavx2", "-mfma")} if {"avx2", "fma"} <= set(CPU) else {}),
+    **({"avx512": ("native", "-O2", "-mavx512f")} if "avx512f" in CPU else {}),
+}
+
+
+@pytest.fixture(scope="module")
+def every_kernel():
+    """Its sizes leave a part of a vector, a block and a tile over."""
+    graph = Graph(1, 2, 6, 15)("Mul", np.arange(1.0, 3).reshape(2, 1, 1))
+    graph.conv(2, 5, 3, 3, pads=[1] * 4)("Relu").conv(5, 70, 1, 2)("Relu")("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
+    graph.conv(70, 3, 2, 1, pads=[1, 0, 0, 0])("AveragePool", kernel_shape=[1, 2])("Reshape", [6, 1, 9])
+    graph.rnn(9, 19, activations=["Relu"]).rnn(19, 21)("Gather", -1, axis=0)
+    graph.dense(21, 405)("Relu").dense(405, 37)("Sigmoid").dense(37, 3)("Softmax")
+    return importers.load(graph.model())
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_each_width_of_vector(build, every_kernel, assert_exact):
+    assert_exact(every_kernel, builds=[BUILDS[build]])
+
+
+@pytest.mark.parametrize("board", ["emu-s3", "emu-c3"])
+def test_on_the_emulators(board, every_kernel):
+    rows, target = every_kernel.model.synthetic_rows(8), targets.choose(board)
+    program = generate(every_kernel.model, Request(target.board))
+    (image,) = target.build([program], "margins")
+    with target.start(image) as harness:
+        answers = harness.predict(image.slots[0], rows)
+    assert exactness.expect(every_kernel, rows).mismatches("margins", answers) == 0
+    assert program.footprint.model_bytes == pytest.approx(image.slots[0].model_bytes, rel=0.03)
+    assert 0 < image.slots[0].ram_bytes + program.footprint.scratch_bytes <= Request(target.board).ram
+
+
+@pytest.fixture(scope="module")
+def every_activation():
+    """Output i is activation i of the one input."""
+    functions = [activations.Activation(name, 0.25, 1.5) for name in activations._FUNCTIONS]
+    signature = Signature((Feature(),), len(functions), Link())
+    chains = [(chain.dense([[1.0]], 0, f), Dense(len(functions) * np.eye(len(functions))[[i]], np.zeros(len(functions)))) for i, f in enumerate(functions)]
+    return replace(chain.assemble(signature, chains[0]), chains=tuple(chains))
+
+
+@pytest.mark.parametrize("build", [*list(BUILDS)[-1:], "chip", "emu-s3"])
+def test_activations_are_as_accurate_as_float32(build, every_activation, compiled):
+    sizes = np.concatenate([np.linspace(0, 12, 150), np.geomspace(1e-12, 1e30, 50)])
+    rows = np.concatenate([sizes, -sizes]).astype(np.float32)[:, None]
+    if build == "emu-s3":
+        found = targets.run(build, generate(every_activation, Request(boards.board(build))), "margins", rows)
+    else:
+        found = compiled(every_activation, *BUILDS[build])("margins", rows)
+    np.testing.assert_allclose(found, every_activation.margins(rows), rtol=2e-6, atol=2e-7)
+
+
+@pytest.mark.parametrize("board", ["native", "watchy-v3"])
+def test_a_value_that_is_not_finite_gives_nan(board, compiled):
+    code = compiled(importers.load(Graph(1, 18).dense(18, 4)("Relu").dense(4, 2).model()).model, board)
+    rows = np.zeros((4, 18))
+    rows[0, 0], rows[1, 17], rows[2, 5], rows[3, 5] = np.nan, -np.nan, -np.inf, 1e30
+    assert np.isnan(code("margins", rows)).all(axis=1).tolist() == [True, True, True, False]

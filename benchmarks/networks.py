@@ -64,7 +64,11 @@ def numpy_layer(layer):
         return lambda x: np.maximum((tall := np.maximum(x[::2], x[1::2]))[:, ::2], tall[:, 1::2], out=out)
     bias, zero = layer.bias.astype(np.float32), np.float32(0)
     weights = np.ascontiguousarray(layer.weights.reshape(-1, len(bias)), np.float32)
-    finish = {"relu": lambda y: np.maximum(y, zero, out=y), "tanh": lambda y: np.tanh(y, y), "identity": lambda y: y}[layer.activation.function]
+    finish = {
+        "relu": lambda y: np.maximum(y, zero, out=y),
+        "tanh": lambda y: np.tanh(y, y),
+        "identity": lambda y: y,
+    }[layer.activation.function]
     if isinstance(layer, layers.Dense):
         return lambda x: finish(np.add(np.dot(x.ravel(), weights, out), bias, out))
     if isinstance(layer, layers.Convolution):
@@ -103,7 +107,9 @@ def with_runtime(graph):
     """Its two ways in: plain, and with the input and the output bound beforehand."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph.model().SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        graph.model().SerializeToString(), options, ["CPUExecutionProvider"]
+    )
     x, binding, names = np.zeros(graph.shape, np.float32), session.io_binding(), [graph.last]
     flat, y = x.reshape(1, -1), session.run(names, {"x": x})[0]
     binding.bind_ortvalue_input("x", onnxruntime.OrtValue.ortvalue_from_numpy(x))
@@ -155,7 +161,7 @@ def measure(graph):
         if expected.mismatches("margins", np.array([call(row[None]).item() for row in rows])):
             sys.exit(f"{name} gives other answers than ONNX Runtime.")
     passes = {name: row_by_row(call, rows) for name, call in calls.items()}
-    empty = with_runtime(Graph(*graph.shape)("Shape"))
+    empty = with_runtime(Graph(*graph.shape)("Identity"))
     passes |= {f"empty {name}": row_by_row(call, rows) for name, call in empty.items()}
     times = microseconds(passes | {"c": lambda: ours.margins(rows), "read": reading(4 * network.parameters)})
     times["runtime"] = min(times["plain"], times["bound"])
@@ -167,7 +173,9 @@ def with_tmva(python):
     rows = np.random.default_rng(0).standard_normal((ROWS, 28), np.float32)
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "rows.npy"), rows)
-        subprocess.run([*shlex.split(python), HERE / "tmva.py"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [*shlex.split(python), HERE / "tmva.py"], cwd=folder, check=True, stdout=subprocess.DEVNULL
+        )
         found = json.loads(Path(folder, "tmva.json").read_text())
         ours = watchybench.compile(Path(folder, "data/weights/job_net.weights.xml"))
     np.testing.assert_allclose(ours.predict_proba(rows)[:, 1], found["answers"], rtol=1e-4)
@@ -178,10 +186,12 @@ def on_the_chip(name, graph):
     trained = importers.load(graph.model())
     chosen = subject.Subject(trained, name, rows=trained.model.synthetic_rows(8))
     settings = deployment.Settings()
-    (result,) = deployment.run(deployment.prepare(chosen, targets.choose("emu-s3"), ["fast"], [], settings), settings)
+    (result,) = deployment.run(
+        deployment.prepare(chosen, targets.choose("emu-s3"), ["fast"], [], settings), settings
+    )
     print(
         f"{name} on emu-s3: {result.instructions_per_prediction:,.0f} instructions for "
-        f"{trained.model.products:,} multiply-adds, {result.estimated_cache_misses:,.0f} cache misses (estimated), "
+        f"{trained.model.products:,} multiply-adds, about {result.estimated_cache_misses:,.0f} cache misses, "
         f"{result.model_bytes:,} bytes, {result.mismatches} mismatches"
     )
     return result.mismatches
@@ -189,30 +199,44 @@ def on_the_chip(name, graph):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--root", help="the command that runs a Python with ROOT; without it TMVA is left out")
+    parser.add_argument(
+        "--root", help="the command that runs a Python with ROOT; without it TMVA is left out"
+    )
     parser.add_argument("--chip", action="store_true", help="count instructions on emu-s3 instead")
     arguments = parser.parse_args()
-    graphs = {"Dense, ReLU": dense("Relu"), "Dense, tanh": dense("Tanh"), "Convolutional": convolutional(), "RNN": recurrent()}
+    graphs = {
+        "Dense, ReLU": dense("Relu"),
+        "Dense, tanh": dense("Tanh"),
+        "Convolutional": convolutional(),
+        "RNN": recurrent(),
+    }
     if arguments.chip:
         return int(sum(on_the_chip(*pair) for pair in graphs.items()) > 0)
 
     times = {name: measure(graph) for name, graph in graphs.items()}
     if arguments.root:
         times["Dense, ReLU"]["tmva"] = with_tmva(arguments.root)
-    print("| Microseconds an event | Ours | ONNX Runtime | NumPy | TMVA | Gain | Ours in C | Gain, less calls |")
+    print(
+        "| Microseconds an event | Ours | ONNX Runtime | NumPy | TMVA | Gain | Ours in C | Gain, less calls |"
+    )
     print("|---" + "|--:" * 7 + "|")
     gains = []
     for name, own in times.items():
         others = own["numpy"], own.get("tmva", math.inf)
-        gains.append((min(own["runtime"], *others) / own["ours"], min(own["runtime alone"], *others) / own["c"]))
+        gains.append(
+            (min(own["runtime"], *others) / own["ours"], min(own["runtime alone"], *others) / own["c"])
+        )
         cells = [f"{own[key]:.2f}" if key in own else "" for key in ("ours", "runtime", "numpy", "tmva")]
-        print(f"| {name} | {' | '.join(cells)} | {gains[-1][0]:.2f}x | {own['c']:.2f} | {gains[-1][1]:.2f}x |")
+        print(
+            f"| {name} | {' | '.join(cells)} | {gains[-1][0]:.2f}x | {own['c']:.2f} | {gains[-1][1]:.2f}x |"
+        )
     means = np.exp(np.log(gains).mean(axis=0))
     print(f"| Geometric mean | | | | | {means[0]:.2f}x | | {means[1]:.2f}x |")
     size, tanh = 4 * importers.load(dense("Tanh").model()).model.parameters, times["Dense, tanh"]
     print(
-        f"\nReading the dense network's {size:,} bytes takes {tanh['read']:.2f} us ({size / tanh['read'] / 1e3:.0f} "
-        f"GB/s). With tanh, where every weight is read, we reach {tanh['read'] / tanh['c']:.0%} of that limit."
+        f"\nReading the dense network's {size:,} bytes takes {tanh['read']:.2f} us "
+        f"({size / tanh['read'] / 1e3:.0f} GB/s). With tanh, where every weight is read, "
+        f"we reach {tanh['read'] / tanh['c']:.0%} of that limit."
     )
     met = means[0] >= TARGET and min(gain for gain, _ in gains) >= 1
     print(f"Target ({TARGET:g}x in the geometric mean, and never slower): {'met' if met else 'MISSED'}")

@@ -10,7 +10,8 @@ import numpy as np
 import ROOT
 
 TIMER = """
-double fastest_pass(TMVA::Reader &reader, float *cells, const float *rows, int count, int width, double *answers) {
+double fastest_pass(TMVA::Reader &reader, float *cells, const float *rows, int count, int width,
+                    double *answers) {
     auto *method = dynamic_cast<TMVA::MethodBase *>(reader.FindMVA("net"));
     double least = 1e9;
     for (int pass = 0; pass < 20; pass++) {

@@ -18,8 +18,8 @@ from watchybench.datasets import catalog
 from watchybench.errors import InputError
 from watchybench.model import evaluate
 from watchybench.model.arrays import Doubles, Rows
-from watchybench.model.narrowing import narrow
 from watchybench.model.forest import Forest
+from watchybench.model.narrowing import narrow
 from watchybench.model.network import Network, refuse_missing
 from watchybench.model.signature import Output, Signature
 from watchybench.model.trained import Trained

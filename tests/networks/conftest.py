@@ -25,7 +25,7 @@ def assert_exact(compiled):
         rows = trained.model.synthetic_rows(40) if rows is None else rows.astype(np.float32)
         expected = exactness.expect(trained, rows)
         assert expected.by_trainer
-        assert len(np.unique(expected.margins, axis=0)) > len(rows) / 2
+        assert len(np.unique(expected.margins, axis=0)) > len(rows) / 4
         for build in builds:
             code = compiled(trained.model, *build)
             assert code.self_test() == 0

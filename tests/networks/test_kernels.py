@@ -30,7 +30,9 @@ BUILDS = {
 def every_kernel():
     """Its sizes leave a part of a vector, a block and a tile over."""
     graph = Graph(1, 2, 6, 15)("Mul", np.arange(1.0, 3).reshape(2, 1, 1))
-    graph.conv(2, 5, 3, 3, pads=[1] * 4)("Relu").conv(5, 70, 1, 2)("Relu")("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
+    graph.conv(2, 5, 3, 3, pads=[1] * 4)("Relu").conv(5, 70, 1, 2)("Relu")(
+        "MaxPool", kernel_shape=[2, 2], strides=[2, 2]
+    )
     graph.conv(70, 3, 2, 1, pads=[1, 0, 0, 0])("AveragePool", kernel_shape=[1, 2])("Reshape", [6, 1, 9])
     graph.rnn(9, 19, activations=["Relu"]).rnn(19, 21)("Gather", -1, axis=0)
     graph.dense(21, 405)("Relu").dense(405, 37)("Sigmoid").dense(37, 3)("Softmax")
@@ -45,13 +47,13 @@ def test_each_width_of_vector(build, every_kernel, assert_exact):
 @pytest.mark.parametrize("board", ["emu-s3", "emu-c3"])
 def test_on_the_emulators(board, every_kernel):
     rows, target = every_kernel.model.synthetic_rows(8), targets.choose(board)
-    program = generate(every_kernel.model, Request(target.board))
+    program = generate(every_kernel.model, Request(target.board, ram=32_000))
     (image,) = target.build([program], "margins")
     with target.start(image) as harness:
         answers = harness.predict(image.slots[0], rows)
     assert exactness.expect(every_kernel, rows).mismatches("margins", answers) == 0
     assert program.footprint.model_bytes == pytest.approx(image.slots[0].model_bytes, rel=0.03)
-    assert 0 < image.slots[0].ram_bytes + program.footprint.scratch_bytes <= Request(target.board).ram
+    assert 0 < image.slots[0].ram_bytes + program.footprint.scratch_bytes <= 32_000
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +61,13 @@ def every_activation():
     """Output i is activation i of the one input."""
     functions = [activations.Activation(name, 0.25, 1.5) for name in activations._FUNCTIONS]
     signature = Signature((Feature(),), len(functions), Link())
-    chains = [(chain.dense([[1.0]], 0, f), Dense(len(functions) * np.eye(len(functions))[[i]], np.zeros(len(functions)))) for i, f in enumerate(functions)]
+    chains = [
+        (
+            chain.dense([[1.0]], 0, f),
+            Dense(len(functions) * np.eye(len(functions))[[i]], np.zeros(len(functions))),
+        )
+        for i, f in enumerate(functions)
+    ]
     return replace(chain.assemble(signature, chains[0]), chains=tuple(chains))
 
 

@@ -51,18 +51,39 @@ def with_start():
 
 WINDOWS = {
     "strided": lambda: image().conv(4, 5, 2, 3, strides=[2, 3], pads=[1, 0, 2, 1]),
-    "dilated": lambda: image().conv(4, 3, 3, 2, dilations=[2, 3])("Relu").conv(3, 17, 2, 2, auto_pad="SAME_LOWER"),
+    "dilated": lambda: (
+        image().conv(4, 3, 3, 2, dilations=[2, 3])("Relu").conv(3, 17, 2, 2, auto_pad="SAME_LOWER")
+    ),
     "grouped": lambda: image().conv(2, 6, 3, 3, group=2, auto_pad="SAME_UPPER", strides=[2, 2]),
-    "overlapping": lambda: image().conv(4, 2, 1, 1)("MaxPool", kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]),
-    "sparse_pool": lambda: image().conv(4, 2, 2, 2, strides=[2, 1])("MaxPool", kernel_shape=[1, 2], strides=[2, 3])("Tanh"),
+    "overlapping": lambda: image().conv(4, 2, 1, 1)(
+        "MaxPool", kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]
+    ),
+    "sparse_pool": lambda: image().conv(4, 2, 2, 2, strides=[2, 1])(
+        "MaxPool", kernel_shape=[1, 2], strides=[2, 3]
+    )("Tanh"),
     "ceiling": lambda: image()("MaxPool", kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
-    "average": lambda: image()("AveragePool", kernel_shape=[3, 2], strides=[2, 2], pads=[1, 1, 1, 0], ceil_mode=1),
-    "average_with_padding": lambda: image()("AveragePool", kernel_shape=[3, 3], strides=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1, ceil_mode=1),
+    "average": lambda: image()(
+        "AveragePool", kernel_shape=[3, 2], strides=[2, 2], pads=[1, 1, 1, 0], ceil_mode=1
+    ),
+    "average_with_padding": lambda: image()(
+        "AveragePool",
+        kernel_shape=[3, 3],
+        strides=[3, 3],
+        pads=[1, 1, 1, 1],
+        count_include_pad=1,
+        ceil_mode=1,
+    ),
     "global": lambda: image()("Pad", [0, 0, 1, 0, 0, 0, 0, 2], 0.5)("GlobalAveragePool"),
     "reduced": lambda: image()("ReduceMax", [3, 1], keepdims=0)("PRelu", [0.1]),
-    "regrouped": lambda: image().conv(4, 6, 2, 2)("Reshape", [1, 3, 16, 10])("MaxPool", kernel_shape=[2, 2], strides=[2, 2]),
-    "by_channel": lambda: image()("Relu")("BatchNormalization", *np.arange(1.0, 17).reshape(4, 4)).conv(4, 2, 3, 3, pads=[1] * 4),
-    "sliced": lambda: image()("Slice", [1, 8], [3, 2], [1, 3], [1, -2])("Transpose", perm=[0, 3, 1, 2])("MatMul", np.eye(9, 4) + 1),
+    "regrouped": lambda: image().conv(4, 6, 2, 2)("Reshape", [1, 3, 16, 10])(
+        "MaxPool", kernel_shape=[2, 2], strides=[2, 2]
+    ),
+    "by_channel": lambda: image()("Relu")("BatchNormalization", *np.arange(1.0, 17).reshape(4, 4)).conv(
+        4, 2, 3, 3, pads=[1] * 4
+    ),
+    "sliced": lambda: image()("Slice", [1, 8], [3, 2], [1, 3], [1, -2])("Transpose", perm=[0, 3, 1, 2])(
+        "MatMul", np.eye(9, 4) + 1
+    ),
     "started": with_start,
 }
 

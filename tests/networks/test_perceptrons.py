@@ -22,7 +22,11 @@ KINDS = {
     "two": (preprocessing.StandardScaler(), MLPClassifier(**SMALL), np.where(X[:, 0] > 0, 7, 3)),
     "words": (preprocessing.RobustScaler(), MLPClassifier(activation="tanh", **SMALL), WORDS),
     "amount": (preprocessing.MaxAbsScaler(), MLPRegressor(activation="logistic", **SMALL), X[:, 1]),
-    "amounts": (preprocessing.MinMaxScaler((-1, 2), clip=True), MLPRegressor(activation="identity", **SMALL), X[:, :2]),
+    "amounts": (
+        preprocessing.MinMaxScaler((-1, 2), clip=True),
+        MLPRegressor(activation="identity", **SMALL),
+        X[:, :2],
+    ),
     "labels": (preprocessing.StandardScaler(), MLPClassifier(**SMALL), (X[:, :2] > 0).astype(int)),
 }
 
@@ -49,14 +53,18 @@ def test_a_saved_pipeline_predicts_as_scikit_learn(kind, tmp_path, assert_exact)
         assert_predicts_as(watchybench.compile(model), model, frame)
 
 
-@pytest.mark.parametrize(("kind", "options"), [("two", None), ("words", None), ("two", {"zipmap": False}), ("amount", None)])
+@pytest.mark.parametrize(
+    ("kind", "options"), [("two", None), ("words", None), ("two", {"zipmap": False}), ("amount", None)]
+)
 def test_skl2onnx_keeps_classes_and_scores(kind, options, assert_exact):
     model = fitted(kind)
     trained = importers.load(to_onnx(model, X[:1], options=options))
     signature, margins = trained.model.signature, trained.model.margins(X)
     assert_exact(trained, X, [("native",)])
     if kind != "amount":
-        np.testing.assert_array_equal(np.array(signature.classes)[signature.labels(margins)], model.predict(X))
+        np.testing.assert_array_equal(
+            np.array(signature.classes)[signature.labels(margins)], model.predict(X)
+        )
         np.testing.assert_allclose(signature.link(margins)[:, -1], model.predict_proba(X)[:, -1], atol=1e-4)
 
 

@@ -47,7 +47,9 @@ def test_scores_are_roots_on_the_s3(name, load):
 def test_the_label_is_signal_above_a_half(name, load):
     network = load(MODELS[name]["xml"])
     labels = np.array(network.signature.classes)[network.signature.labels(network.margins(ROWS))]
-    assert labels.tolist() == ["Signal" if score > 0.5 else "Background" for (score,) in MODELS[name]["scores"]]
+    assert labels.tolist() == [
+        "Signal" if score > 0.5 else "Background" for (score,) in MODELS[name]["scores"]
+    ]
 
 
 @pytest.mark.parametrize(

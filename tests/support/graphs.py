@@ -24,12 +24,16 @@ class Graph:
                 value = value.astype(np.float32) if value.dtype.kind == "f" else value
                 self.constants.append(numpy_helper.from_array(value, f"c{len(self.constants)}"))
             names.append(value if isinstance(value, str) else self.constants[-1].name)
-        self.nodes.append(helper.make_node(operator, [self.last, *names], [f"v{len(self.nodes)}"], **attributes))
+        self.nodes.append(
+            helper.make_node(operator, [self.last, *names], [f"v{len(self.nodes)}"], **attributes)
+        )
         self.last = self.nodes[-1].output[0]
         return self
 
     def dense(self, inputs, outputs):
-        return self("Gemm", self.normal(outputs, inputs, fan_in=inputs), self.normal(outputs, fan_in=200), transB=1)
+        return self(
+            "Gemm", self.normal(outputs, inputs, fan_in=inputs), self.normal(outputs, fan_in=200), transB=1
+        )
 
     def conv(self, inputs, outputs, *kernel, **attributes):
         weights = self.normal(outputs, inputs, *kernel, fan_in=inputs * np.prod(kernel))
@@ -37,8 +41,13 @@ class Graph:
 
     def rnn(self, inputs, width, *more, **attributes):
         """Takes steps by 1 by inputs, and gives steps by 1 by width."""
-        weights = self.normal(1, width, inputs, fan_in=2 * inputs), self.normal(1, width, width, fan_in=3 * width)
-        return self("RNN", *weights, self.normal(1, 2 * width, fan_in=200), *more, hidden_size=width, **attributes)("Squeeze", [1])
+        weights = (
+            self.normal(1, width, inputs, fan_in=2 * inputs),
+            self.normal(1, width, width, fan_in=3 * width),
+        )
+        return self(
+            "RNN", *weights, self.normal(1, 2 * width, fan_in=200), *more, hidden_size=width, **attributes
+        )("Squeeze", [1])
 
     def model(self, **metadata):
         x = helper.make_tensor_value_info("x", TensorProto.FLOAT, self.shape)

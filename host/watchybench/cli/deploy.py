@@ -21,7 +21,9 @@ _STUDY_COMPARISONS = "bdt,baseline,fast"
 def deploy(
     models: Annotated[
         list[str],
-        typer.Option("--model", metavar="M", help="A model file or a study name. Repeat it to compare models."),
+        typer.Option(
+            "--model", metavar="M", help="A model file or a study name. Repeat it to compare models."
+        ),
     ],
     board: Annotated[
         str | None,

@@ -93,7 +93,9 @@ class View:
             place = board + _PLACES.get(boards.board(board).target, "")
             title = f"{self.title}: {own[0].output} on {place}"
             rows = [[cell(result) for _, cell in columns] for result in own]
-            table = terminal.columns([header for header, _ in columns], rows, right=range(1 + self._several, len(columns)))
+            table = terminal.columns(
+                [header for header, _ in columns], rows, right=range(1 + self._several, len(columns))
+            )
             for line, result in zip(table[1:], own, strict=True):
                 line.highlight_regex(f"[{_BARS}]+", "cyan")
                 line.stylize("red" if result.mismatches else "none")
@@ -156,7 +158,9 @@ class View:
         if any(result.synthetic for result in results):
             sentences.append("Synthetic rows are made up from the model. Pass --data to time real ones.")
         if len({self.name_of(result) for result in results}) > 1:
-            sentences.append(f"gain: against {terminal.safe(self.name_of(_reference(results)))}, on the same board.")
+            sentences.append(
+                f"gain: against {terminal.safe(self.name_of(_reference(results)))}, on the same board."
+            )
         worst = "" if self._several else "p99, max: the cost of one prediction. "
         sentences.append(f"{worst}KiB: linked size. SRAM: its hot part.")
         if first.instructions_per_prediction is not None:

@@ -43,7 +43,8 @@ def inspect(
     if isinstance(network := chosen.trained.model, Network):
         from watchybench.cli import inspect_network
 
-        return inspect_network.show(chosen, network, request, program, json)
+        inspect_network.show(chosen, network, request, program, json)
+        return
     shape = inspection.statistics(chosen.trained.forest, chosen.profile)
     costs = inspection.costs(chosen, request, STRATEGIES)
     curve = inspection.curve(chosen, request)
@@ -54,7 +55,7 @@ def inspect(
         heading = {"model": chosen.name, "board": board, "output": request.output, **asdict(shape)}
         lists = {"strategies": list(map(asdict, costs)), "curve": list(map(asdict, curve))}
         terminal.emit_json({**heading, "strategy": request.strategy, "plan": plan, **lists})
-        return
+        return None
     terminal.emit(f"{chosen.name}: {chosen.signature.source}", "bold")
     _show_shape(shape, "profile" if chosen.profile is not None else "synthetic")
     terminal.emit(f"{request.strategy} for {request.output} on {board}", "bold")

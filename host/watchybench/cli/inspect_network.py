@@ -33,7 +33,9 @@ def show(chosen: Subject, network: Network, request: Request, program: Program, 
         shape = {"features": len(signature.features), "outputs": signature.outputs, "layers": listed}
         totals = {"parameters": network.parameters, "multiply_adds": network.products}
         sizes = {name: getattr(size, name) for name in ("model_bytes", "ram_bytes", "scratch_bytes")}
-        terminal.emit_json({**heading, **shape, **totals, **sizes, "strategy": request.strategy, "plan": plan})
+        terminal.emit_json(
+            {**heading, **shape, **totals, **sizes, "strategy": request.strategy, "plan": plan}
+        )
         return
     terminal.emit(f"{chosen.name}: {signature.source}", "bold")
     terminal.emit(

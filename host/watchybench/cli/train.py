@@ -54,7 +54,9 @@ def train(
     bins: Annotated[
         int | None, _option("--bins", "N", "[default: 256, or searched]", min=3, max=1024)
     ] = None,
-    rate: Annotated[float | None, _option("--learning-rate", "X", "[default: 0.1, or searched; 0.003 for mlp]")] = None,
+    rate: Annotated[
+        float | None, _option("--learning-rate", "X", "[default: 0.1, or searched; 0.003 for mlp]")
+    ] = None,
     hidden: Annotated[str | None, _option("--hidden", "N,N", "An MLP's layers. [default: 64,32]")] = None,
     board: Annotated[
         str | None, _option("--board", "B", "For a search. [default: watchy-v3, or native for tensors]")

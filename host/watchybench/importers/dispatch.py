@@ -15,7 +15,9 @@ from watchybench.importers.assembly import MAX_FILE_BYTES
 from watchybench.importers.shared import one_line
 from watchybench.model.trained import Trained
 
-_FORMATS = "XGBoost .json or .ubj, LightGBM text, scikit-learn .skops, CatBoost .cbm or .json, TMVA .xml or .onnx"
+_FORMATS = (
+    "XGBoost .json or .ubj, LightGBM text, scikit-learn .skops, CatBoost .cbm or .json, TMVA .xml or .onnx"
+)
 _SIGNS = {
     "ubjson": rb"\{[LlIiU]",
     "json": rb"\s*\{",

@@ -152,8 +152,12 @@ class Range:
 def ranges(normalize: Element, chosen: list[tuple[str, int]]) -> Iterator[Range]:
     # The last class is all of them together, which is the one that TMVA's reader uses.
     spans = normalize.findall("Class")[-1].findall("Ranges/Range")
-    for (kind, column), span, entry in zip(chosen, spans, normalize.iterfind("Selection/Input/Input"), strict=True):
+    for (kind, column), span, entry in zip(
+        chosen, spans, normalize.iterfind("Selection/Input/Input"), strict=True
+    ):
         low, high = np.float32(span.attrib["Min"]), np.float32(span.attrib["Max"])
         if not 1e-37 < high - low < np.inf:
-            raise InputError(f"The TMVA model normalizes {entry.attrib['Label']!r}, whose range is empty or infinite.")
+            raise InputError(
+                f"The TMVA model normalizes {entry.attrib['Label']!r}, whose range is empty or infinite."
+            )
         yield Range(kind, column, low, high)

@@ -73,7 +73,9 @@ class Convolution:
         return (*self.window.places, len(self.bias))
 
     def __call__(self, x: Doubles) -> Doubles:
-        return self.activation(np.tensordot(self.window.patches(x), self.weights, ((4, 5, 3), (0, 1, 2))) + self.bias)
+        return self.activation(
+            np.tensordot(self.window.patches(x), self.weights, ((4, 5, 3), (0, 1, 2))) + self.bias
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,9 @@ class Scale:
         return (self.size,)
 
     def __call__(self, x: Doubles) -> Doubles:
-        return self.activation((x.reshape(len(x), -1, len(self.offset)) - self.offset) * self.factor + self.shift)
+        return self.activation(
+            (x.reshape(len(x), -1, len(self.offset)) - self.offset) * self.factor + self.shift
+        )
 
 
 @dataclass(frozen=True, eq=False)

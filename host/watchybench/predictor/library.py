@@ -75,7 +75,9 @@ def _folder(model: Model) -> Path:
 
 def _read(folder: Path) -> Library:
     signature, gaps, nanoseconds, finite_only = pickle.loads((folder / "facts").read_bytes())
-    return Library(folder / "library.so", signature, gaps, nanoseconds, finite_only, (folder / "model").read_bytes())
+    return Library(
+        folder / "library.so", signature, gaps, nanoseconds, finite_only, (folder / "model").read_bytes()
+    )
 
 
 def of_model(model: Model) -> Library:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from watchybench.errors import InputError
 from watchybench.model.arrays import Rows
-from watchybench.model.narrowing import Singles, narrow
 from watchybench.model.forest import Forest
+from watchybench.model.narrowing import Singles, narrow
 from watchybench.model.network import refuse_missing
 from watchybench.model.signature import Output
 from watchybench.model.trained import Model

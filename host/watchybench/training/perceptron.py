@@ -27,8 +27,8 @@ def _check(data: Data, hidden: tuple[int, ...]) -> None:
     for feature, missing in zip(data.features, np.isnan(data.rows).any(axis=0), strict=True):
         if missing or len(feature.categories or ()) > 2:
             raise InputError(
-                f"The column {feature.name!r} has {'missing cells' if missing else 'categories'}, which a network "
-                "does not take. Change or --ignore it, or train a forest."
+                f"The column {feature.name!r} has {'missing cells' if missing else 'categories'}, "
+                "which a network does not take. Change or --ignore it, or train a forest."
             )
     widths = (len(data.features), *hidden, data.outputs)
     within(sum((a + 1) * b for a, b in itertools.pairwise(widths)), MAX_PARAMETERS, "parameters")
@@ -62,7 +62,9 @@ def _helpful_epochs(mlp: Any, x: Doubles, y: Doubles, data: Data, seed: int) -> 
     return best
 
 
-def fit(data: Data, hidden: tuple[int, ...], rate: float, seed: int, threads: int | None) -> tuple[bytes, int]:
+def fit(
+    data: Data, hidden: tuple[int, ...], rate: float, seed: int, threads: int | None
+) -> tuple[bytes, int]:
     """A skops file, and its epochs. It finds how many help on rows kept apart, and then trains on all."""
     skops = require("skops.io", "--learner mlp")
     from sklearn import neural_network, pipeline, preprocessing
@@ -77,7 +79,9 @@ def fit(data: Data, hidden: tuple[int, ...], rate: float, seed: int, threads: in
     def fresh() -> Any:
         # A generator, since a number would shuffle every epoch alike.
         kind = neural_network.MLPClassifier if data.classes else neural_network.MLPRegressor
-        return kind(hidden_layer_sizes=hidden, learning_rate_init=rate, random_state=np.random.RandomState(seed))
+        return kind(
+            hidden_layer_sizes=hidden, learning_rate_init=rate, random_state=np.random.RandomState(seed)
+        )
 
     with threadpool_limits(threads):
         epochs = _helpful_epochs(fresh(), x, y, data, seed)

@@ -1,8 +1,8 @@
 """The C of a network: its tables, and a call of a kernel for each step.
 
-    static const float weights0[] = {...};
-    static void step0(const float *x, float *out, float *spare) { dense((struct table){weights0, ...}, x, out); }
-    void m_margins(const float *x, float *out) { float scratch[N]; step0(x, scratch, ...); ... }
+static const float weights0[] = {...};
+static void step0(const float *x, float *out, float *spare) { dense((struct table){weights0, ...}, x, out); }
+void m_margins(const float *x, float *out) { float scratch[N]; step0(x, scratch, ...); ... }
 """
 
 import math
@@ -96,7 +96,9 @@ class _Writer:
             values = np.concatenate([matrix[:, at : at + width].ravel() for at in range(0, outputs, width)])
         self.columns += width + outputs % width
         sizes = f"{len(matrix)}, {outputs}, {width}, {int(skips)}"
-        return f"(struct table){{{self.add('weights', values, uses)}, {sizes}, {_activation(layer.activation)}}}"
+        return (
+            f"(struct table){{{self.add('weights', values, uses)}, {sizes}, {_activation(layer.activation)}}}"
+        )
 
     def statements(self, step: Step) -> list[str]:
         match layer := step.layer:
@@ -110,14 +112,18 @@ class _Writer:
                 skips = not self.on_pc and layer.activation.gives_zeros
                 table = self.table(layer, skips, layer.steps, layer.weights, layer.feedback)
                 spare = "spare" if layer.last_only else "NULL"
-                return [f"recurrent({table}, {layer.steps}, {self.add('start', layer.start)}, x, out, {spare});"]
+                return [
+                    f"recurrent({table}, {layer.steps}, {self.add('start', layer.start)}, x, out, {spare});"
+                ]
             case Convolution() | Pool():
                 return self.image(step, layer)
             case Scale():
                 offset = layer.offset.astype(np.float32)
                 shift = layer.shift + (offset - layer.offset) * layer.factor
                 terms = self.add("terms", np.concatenate([offset, layer.factor, shift]))
-                return [f"scale({terms}, {len(offset)}, {layer.size}, {_activation(layer.activation)}, x, out);"]
+                return [
+                    f"scale({terms}, {len(offset)}, {layer.size}, {_activation(layer.activation)}, x, out);"
+                ]
             case Pad():
                 return [_padding(layer, "x")]
             case Pick():
@@ -204,7 +210,10 @@ def core(network: Network, request: Request) -> Core:
         what="the network's layers",
         padded=on_pc,
         hot_code=hot_code,
-        fixed=[Path(__file__).with_name(f"{part}.h").read_text(encoding="utf-8") for part in ("lanes", "activations", "kernels")],
+        fixed=[
+            Path(__file__).with_name(f"{part}.h").read_text(encoding="utf-8")
+            for part in ("lanes", "activations", "kernels")
+        ],
         tables=writer.tables,
         bodies=bodies,
         memories=memories,

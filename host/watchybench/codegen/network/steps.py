@@ -56,7 +56,12 @@ def steps_of(chain: Sequence[Layer], on_pc: bool) -> list[Step]:
     for layer in chain:
         last = steps[-1] if steps and not steps[-1].pad else None
         made = last and (last.pool or last.layer)
-        if last and isinstance(made, Convolution | Pool) and isinstance(layer, Pad) and layer.image == made.shape:
+        if (
+            last
+            and isinstance(made, Convolution | Pool)
+            and isinstance(layer, Pad)
+            and layer.image == made.shape
+        ):
             steps[-1] = replace(last, pad=layer)
         elif (
             last
@@ -70,7 +75,9 @@ def steps_of(chain: Sequence[Layer], on_pc: bool) -> list[Step]:
             pays = not on_pc or (isinstance(layer, Dense) and layer.weights.size >= _FEWEST_TO_LIST)
             steps.append(Step(layer, zeros and pays))
         activation = getattr(layer, "activation", None)
-        zeros = bool(activation and activation.gives_zeros) or (zeros and isinstance(layer, Pool | Pad | Pick))
+        zeros = bool(activation and activation.gives_zeros) or (
+            zeros and isinstance(layer, Pool | Pad | Pick)
+        )
     return steps
 
 

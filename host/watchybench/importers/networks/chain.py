@@ -49,7 +49,9 @@ def scale(
     return Scale(size, own_offset, own_factor, own_shift, activation)
 
 
-def batch_normalisation(mean: Doubles, variance: Doubles, gamma: Doubles, beta: Doubles, epsilon: float) -> tuple[Doubles, Doubles, Doubles]:
+def batch_normalisation(
+    mean: Doubles, variance: Doubles, gamma: Doubles, beta: Doubles, epsilon: float
+) -> tuple[Doubles, Doubles, Doubles]:
     """The terms of `scale`."""
     return mean, gamma / np.sqrt(variance + epsilon), beta
 
@@ -86,8 +88,14 @@ def _with_dense(first: Layer, second: Dense) -> Layer | None:
             bias = second.bias + (shift - offset * factor) @ second.weights
             return replace(second, weights=factor[:, None] * second.weights, bias=bias)
     linear = isinstance(first, Dense) and first.activation == IDENTITY
-    if linear and isinstance(first, Dense) and len(first.weights) * len(second.bias) <= first.weights.size + second.weights.size:
-        return Dense(first.weights @ second.weights, first.bias @ second.weights + second.bias, second.activation)
+    if (
+        linear
+        and isinstance(first, Dense)
+        and len(first.weights) * len(second.bias) <= first.weights.size + second.weights.size
+    ):
+        return Dense(
+            first.weights @ second.weights, first.bias @ second.weights + second.bias, second.activation
+        )
     return None
 
 
@@ -103,7 +111,7 @@ def _with_recurrent(first: Layer, second: Recurrent) -> Layer | None:
 
 def _append(chain: list[Layer], layer: Layer) -> None:
     if isinstance(layer, Pick) and np.array_equal(layer.places, np.arange(layer.inputs)):
-        return
+        return None
     last, joined = chain[-1] if chain else None, None
     if last and isinstance(layer, Scale):
         joined = _with_scale(last, layer)
@@ -150,7 +158,9 @@ def _usual_values(found: list[Layer], features: int) -> tuple[Doubles, Doubles]:
     return offset - shift * spread, spread
 
 
-def assemble(signature: Signature, given: Iterable[Layer], usual: tuple[Doubles, Doubles] | None = None) -> Network:
+def assemble(
+    signature: Signature, given: Iterable[Layer], usual: tuple[Doubles, Doubles] | None = None
+) -> Network:
     """`usual` is each input's centre and spread."""
     features = size = within(len(signature.features), MAX_FEATURES, "features")
     within(signature.outputs, MAX_OUTPUTS, "outputs")
@@ -160,7 +170,9 @@ def assemble(signature: Signature, given: Iterable[Layer], usual: tuple[Doubles,
     chain: list[Layer] = []
     for layer in found:
         if _inputs(layer) != size or min(*layer.shape, size) < 1:
-            raise ValueError(f"a layer takes {_inputs(layer):,} numbers to {layer.shape}, and is given {size:,}")
+            raise ValueError(
+                f"a layer takes {_inputs(layer):,} numbers to {layer.shape}, and is given {size:,}"
+            )
         size = within(layers.size(layer), MAX_LAYER_SIZE, "outputs in one layer")
         with np.errstate(all="ignore"):
             _append(chain, layer)
@@ -170,4 +182,6 @@ def assemble(signature: Signature, given: Iterable[Layer], usual: tuple[Doubles,
     arrays = (value for layer in chain for value in vars(layer).values() if isinstance(value, np.ndarray))
     if not all((np.abs(array) <= np.finfo(np.float32).max).all() for array in arrays):
         raise InputError("The network has a weight that is NaN or infinite. Its training may have diverged.")
-    return Network(signature, (tuple(chain or [scale(features)]),), *(usual or _usual_values(found, features)))
+    return Network(
+        signature, (tuple(chain or [scale(features)]),), *(usual or _usual_values(found, features))
+    )

@@ -31,7 +31,18 @@ MAX_NODES = 20_000
 _REAL_TYPES = {onnx.TensorProto.FLOAT: np.float32, onnx.TensorProto.DOUBLE: np.float64}
 _RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _MOVES = (*_RESHAPES, "Transpose", "Gather", "Slice", "Split", "Expand")
-_FOR_CONSTANTS = ("Constant", "ConstantOfShape", "Shape", "Concat", "Cast", "CastLike", "Equal", "Where", "Sqrt", "Neg")
+_FOR_CONSTANTS = (
+    "Constant",
+    "ConstantOfShape",
+    "Shape",
+    "Concat",
+    "Cast",
+    "CastLike",
+    "Equal",
+    "Where",
+    "Sqrt",
+    "Neg",
+)
 _FOR_LABELS = ("ArgMax", "ArrayFeatureExtractor", "ZipMap")
 _KNOWN = {*OPERATORS, *_MOVES, *_FOR_CONSTANTS, *_FOR_LABELS}
 _HINTS = {"Erf": " For GELU, export with opset_version=20."}
@@ -56,18 +67,30 @@ def _ending(value: Any) -> Ending | None:
 def _labelling(node: Node) -> Ending | None:
     """skl2onnx's way from scores to a label, and to a dictionary of scores by class."""
     first, last = _ending(node.inputs[0]), _ending(node.inputs[-1])
-    if node.operator == "Concat" and len(node.inputs) == 2 and first and last and first.margins is last.margins:
+    if (
+        node.operator == "Concat"
+        and len(node.inputs) == 2
+        and first
+        and last
+        and first.margins is last.margins
+    ):
         return last if first.complement and not last.complement and last.margins.places.size == 1 else None
     if node.operator == "ArrayFeatureExtractor" and last and not last.link and not last.classes:
         return last.naming(node.constant(0).tolist())
     if node.operator == "ArgMax" and node.get("axis", 0) in (1, -1) and not node.get("select_last_index", 0):
-        scores = node.inputs[0] if isinstance(node.inputs[0], Ending) else Ending(node.x, node.names[0], Link())
+        scores = (
+            node.inputs[0] if isinstance(node.inputs[0], Ending) else Ending(node.x, node.names[0], Link())
+        )
         return replace(scores, link=None) if scores.link and scores.margins.places.ndim == 2 else None
     if not isinstance(node.inputs[0], Ending):
         return None
     if node.operator == "ZipMap":
-        return node.inputs[0].naming(node.get("classlabels_strings", None) or node.get("classlabels_int64s", ()))
-    keeps = node.operator in _RESHAPES or (node.operator == "Cast" and (not node.inputs[0].link or node.get("to", 0) in _REAL_TYPES))
+        return node.inputs[0].naming(
+            node.get("classlabels_strings", None) or node.get("classlabels_int64s", ())
+        )
+    keeps = node.operator in _RESHAPES or (
+        node.operator == "Cast" and (not node.inputs[0].link or node.get("to", 0) in _REAL_TYPES)
+    )
     return node.inputs[0] if keeps else None
 
 
@@ -82,7 +105,11 @@ def _outputs(proto: Any, node: Node) -> list[Any]:
     if node.operator in ("Shape", *_MOVES):
         found = _evaluate(proto, node, [node.x.places, *map(node.constant, range(1, len(node.inputs)))])
         ending = node.x.ending if node.operator in _RESHAPES else None
-        return found if node.operator == "Shape" else [replace(node.x.at(places), ending=ending) for places in found]
+        return (
+            found
+            if node.operator == "Shape"
+            else [replace(node.x.at(places), ending=ending) for places in found]
+        )
     if node.operator == "Cast" and node.get("to", 0) in _REAL_TYPES:
         return [node.x]
     if node.operator not in OPERATORS:
@@ -96,7 +123,10 @@ def _row(graph: Any) -> tuple[str, tuple[int, ...], Any]:
     weights = {one.name for one in graph.initializer}
     inputs = [one for one in graph.input if one.name not in weights]
     if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type not in _REAL_TYPES:
-        raise InputError(f"The ONNX model must have one input, of float32 or float64. It has {', '.join(repr(one.name) for one in inputs[:5]) or 'none'}.")
+        names = ", ".join(repr(one.name) for one in inputs[:5]) or "none"
+        raise InputError(
+            f"The ONNX model must have one input, of float32 or float64. It has {names}."
+        )
     kind = inputs[0].type.tensor_type
     sizes = [max(0, dimension.dim_value) for dimension in kind.shape.dim]
     # A sequence may have its batch second.
@@ -119,7 +149,9 @@ def _trace(model: Any, nodes: list[Any], name: str, shape: tuple[int, ...]) -> l
     values |= {"": None, name: Tensor((), size, np.arange(size).reshape(shape))}
     for proto in nodes:
         attributes = {one.name: onnx.helper.get_attribute_value(one) for one in proto.attribute}
-        node = Node(proto.op_type, tuple(proto.input), tuple(values[one] for one in proto.input), attributes, opset)
+        node = Node(
+            proto.op_type, tuple(proto.input), tuple(values[one] for one in proto.input), attributes, opset
+        )
         with np.errstate(all="ignore"):
             values.update(zip(proto.output, _outputs(proto, node), strict=False))
     return [values[one.name] for one in graph.output]
@@ -143,7 +175,9 @@ def _conclusion(outputs: list[Any], names: list[str]) -> tuple[Ending, bool]:
         for one, name in zip(outputs, names, strict=True)
     ]
     if any(one.margins is not endings[0].margins for one in endings):
-        raise InputError(f"The ONNX model has several outputs ({', '.join(map(repr, names[:5]))}). Export just one.")
+        raise InputError(
+            f"The ONNX model has several outputs ({', '.join(map(repr, names[:5]))}). Export just one."
+        )
     link = next((one.link for one in endings if one.link and one.link != Link()), Link())
     classes = next((one.classes for one in endings if one.classes), None)
     return replace(endings[0], link=link, classes=classes), any(one.link is None for one in endings)
@@ -153,7 +187,11 @@ def _listed(model: Any, key: str, count: int) -> Any:
     """Names that the user put in the model's metadata, or None."""
     text = next((one.value for one in model.metadata_props if one.key == f"watchybench.{key}"), None)
     names = text and json.loads(text)
-    if text and not (isinstance(names, list) and all(isinstance(one, str | int | float) for one in names) and len(set(names)) == len(names) == count):
+    if text and not (
+        isinstance(names, list)
+        and all(isinstance(one, str | int | float) for one in names)
+        and len(set(names)) == len(names) == count
+    ):
         raise ValueError(f"its watchybench.{key} is not a JSON list of {count} different names")
     return tuple(names) if names else None
 
@@ -179,11 +217,15 @@ def from_model(model: Any) -> Trained:
     within(len(model.graph.node), MAX_NODES, "operators")
     _refuse_operators(nodes := onnx_patterns.nodes(model.graph))
     name, shape, _ = _row(model.graph)
-    ending, labelled = _conclusion(_trace(model, nodes, name, shape), [one.name for one in model.graph.output])
+    ending, labelled = _conclusion(
+        _trace(model, nodes, name, shape), [one.name for one in model.graph.output]
+    )
     margins, link = ending.margins.in_order(ending.margins.places), ending.link or Link()
     count = max(2, margins.size)
     classes = _listed(model, "classes", count) or ending.classes
-    if not classes and (labelled or "softmax" in link.function or (link.function == "sigmoid" and margins.size == 1)):
+    if not classes and (
+        labelled or "softmax" in link.function or (link.function == "sigmoid" and margins.size == 1)
+    ):
         classes = tuple(range(count))
     if classes and (len(classes) != count or (margins.size == 1 and "softmax" in link.function)):
         raise ValueError(f"its classes do not suit its {margins.size} outputs")
@@ -205,5 +247,7 @@ def from_file(path: Path, data: bytes) -> Trained:
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except Exception as error:
-        raise ValueError(f"its weights are in another file, which must lie beside it ({one_line(error)})") from error
+        raise ValueError(
+            f"its weights are in another file, which must lie beside it ({one_line(error)})"
+        ) from error
     return from_model(model)

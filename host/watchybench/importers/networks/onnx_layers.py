@@ -136,7 +136,9 @@ def _padded(x: Tensor, pad: Pad) -> Tensor:
 
 def _window(node: Node, image: Image, kernel: Any) -> tuple[Window, Pad, Pad]:
     """The window, and the padding: as stated, and with what ceil_mode adds."""
-    window = Window(image, _pair(kernel, 1), _pair(node.get("strides", ()), 1), _pair(node.get("dilations", ()), 1))
+    window = Window(
+        image, _pair(kernel, 1), _pair(node.get("strides", ()), 1), _pair(node.get("dilations", ()), 1)
+    )
     pads, mode = node.get("pads", ()), node.get("auto_pad", "NOTSET")
     before, after = np.array(_pair(pads[: len(pads) // 2], 0)), np.array(_pair(pads[len(pads) // 2 :], 0))
     if min(*window.kernel, *window.strides, *window.dilations) < 1 or min(*before, *after) < 0:
@@ -161,7 +163,9 @@ def _convolution(node: Node) -> Tensor:
     within(stored.size * groups, chain.MAX_PARAMETERS, "parameters")
     # Groups become one kernel, with zeros between them.
     parts = stored.reshape(groups, len(stored) // groups, image[2] // groups, *window.kernel)
-    weights = np.einsum("goihw,gk->hwkigo", parts, np.eye(groups)).reshape(*window.kernel, image[2], len(stored))
+    weights = np.einsum("goihw,gk->hwkigo", parts, np.eye(groups)).reshape(
+        *window.kernel, image[2], len(stored)
+    )
     bias = np.broadcast_to(doubles(node.constant(2, 0.0)), len(stored))
     return _from_image(node, _padded(x, pad).then(Convolution(window, weights, bias)))
 
@@ -171,7 +175,11 @@ def _pool(node: Node) -> Tensor:
     window, stated, pad = _window(node, image, node.get("kernel_shape", image[:2]))
     y = _padded(x, pad if average else replace(pad, value=-_LARGEST)).then(Pool(window, average))
     if average:
-        counted = np.pad(np.ones(image[:2]), [*zip(stated.before, stated.after, strict=True)], constant_values=node.get("count_include_pad", 0))
+        counted = np.pad(
+            np.ones(image[:2]),
+            [*zip(stated.before, stated.after, strict=True)],
+            constant_values=node.get("count_include_pad", 0),
+        )
         counted = np.pad(counted, [(0, pad.shape[i] - stated.shape[i]) for i in (0, 1)])
         shares = Pool(replace(window, image=(*pad.shape[:2], 1)), True)(counted.reshape(1, -1))[0]
         y = y if (shares == 1).all() else y.scaled(factor=1 / shares)
@@ -223,7 +231,10 @@ def _unrolled(node: Node) -> tuple[Tensor, ...]:
     feedback, steps = doubles(node.constant(0)), node.inputs[3:]
     width = len(feedback)
     bias, added = (np.broadcast_to(doubles(node.constant(i, 0.0)).ravel(), width) for i in (1, 2))
-    alike = all(isinstance(one, Tensor) and one.layers == steps[0].layers and one.places.size == width for one in steps)
+    alike = all(
+        isinstance(one, Tensor) and one.layers == steps[0].layers and one.places.size == width
+        for one in steps
+    )
     if not alike or feedback.shape != (width, width) or not np.array_equal(bias, added):
         raise node.refusal("that does not start from zero, or whose steps differ")
     x = steps[0].in_order(np.stack([one.places.ravel() for one in steps]))
@@ -237,7 +248,10 @@ def _concatenation(node: Node) -> Tensor:
     if not all(isinstance(one, Tensor) for one in node.inputs):
         raise node.refusal("of the input's values with constants or scores")
     last: Tensor = max(node.inputs, key=lambda one: len(one.layers))
-    parts = [one.places if one.layers == last.layers else np.full_like(one.places, ELSEWHERE) for one in node.inputs]
+    parts = [
+        one.places if one.layers == last.layers else np.full_like(one.places, ELSEWHERE)
+        for one in node.inputs
+    ]
     return last.at(np.concatenate(parts, node.get("axis", 0)))
 
 

@@ -60,7 +60,9 @@ class _Graph:
         (summed,) = self.operands(run[0].state, function)
         added, step = self.operands(summed, "Add") or ("", summed)
         inputs = [feedback, bias, added, step, *(cell.step for cell in run)]
-        return onnx.helper.make_node(UNROLLED, inputs, [*(cell.state for cell in run), last], function=function)
+        return onnx.helper.make_node(
+            UNROLLED, inputs, [*(cell.state for cell in run), last], function=function
+        )
 
 
 def nodes(graph: Any) -> list[Any]:

@@ -35,7 +35,9 @@ class Tensor:
     def in_order(self, places: Ints) -> "Tensor":
         """With its layers giving just these places, which then count from zero."""
         if (places == ELSEWHERE).any():
-            raise InputError("The ONNX model has a Concat of different layers' outputs, which is not compiled.")
+            raise InputError(
+                "The ONNX model has a Concat of different layers' outputs, which is not compiled."
+            )
         counted = np.arange(places.size).reshape(places.shape)
         if places.size == self.size and np.array_equal(places, counted):
             return Tensor(self.layers, self.size, counted)
@@ -48,7 +50,9 @@ class Tensor:
     def at(self, places: Ints) -> "Tensor":
         return Tensor(self.layers, self.size, places)
 
-    def scaled(self, offset: Any = 0.0, factor: Any = 1.0, shift: Any = 0.0, activation: Activation = IDENTITY) -> "Tensor":
+    def scaled(
+        self, offset: Any = 0.0, factor: Any = 1.0, shift: Any = 0.0, activation: Activation = IDENTITY
+    ) -> "Tensor":
         """The terms broadcast as in ONNX."""
         places, *given = np.broadcast_arrays(self.places, offset, factor, shift)
         source = self.at(places)
@@ -56,7 +60,9 @@ class Tensor:
             source = self.in_order(places)
         terms = np.empty((3, source.size))
         terms[:, source.places] = given
-        return source.then(chain.scale(source.size, terms[0], terms[1], terms[2], activation)).at(source.places)
+        return source.then(chain.scale(source.size, terms[0], terms[1], terms[2], activation)).at(
+            source.places
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +79,9 @@ class Ending:
     """Whether it is one minus a sigmoid, which scikit-learn sets beside the sigmoid itself."""
 
     def naming(self, classes: Any) -> "Ending":
-        return replace(self, classes=tuple(one.decode() if isinstance(one, bytes) else one for one in classes))
+        return replace(
+            self, classes=tuple(one.decode() if isinstance(one, bytes) else one for one in classes)
+        )
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ def _scaler(step: Any) -> Iterator[Layer]:
     if kind is preprocessing.StandardScaler:
         yield scale(size, step.mean_ if step.with_mean else 0, 1 / step.scale_ if step.with_std else 1)
     elif kind is preprocessing.RobustScaler:
-        yield scale(size, step.center_ if step.with_centering else 0, 1 / step.scale_ if step.with_scaling else 1)
+        yield scale(
+            size, step.center_ if step.with_centering else 0, 1 / step.scale_ if step.with_scaling else 1
+        )
     elif kind is preprocessing.MinMaxScaler:
         bound = Activation("clip", *step.feature_range) if step.clip else IDENTITY
         yield scale(size, step.data_min_, step.scale_, step.feature_range[0], bound)
@@ -56,8 +58,13 @@ def from_object(model: Any) -> Trained:
     for step in steps:
         check_is_fitted(step)
     kind = MLPClassifier if isinstance(mlp, MLPClassifier) else MLPRegressor
-    if any(getattr(type(mlp), name, None) is not getattr(kind, name, None) for name in ("predict", "predict_proba")):
-        raise InputError(f"{type(mlp).__name__} replaces how {kind.__name__} predicts, so its answers are unknown.")
+    if any(
+        getattr(type(mlp), name, None) is not getattr(kind, name, None)
+        for name in ("predict", "predict_proba")
+    ):
+        raise InputError(
+            f"{type(mlp).__name__} replaces how {kind.__name__} predicts, so its answers are unknown."
+        )
     hidden = Activation(_FUNCTIONS[mlp.activation])
     layers = [layer for step in scalers for layer in _scaler(step)]
     layers += [dense(*pair, hidden) for pair in zip(mlp.coefs_[:-1], mlp.intercepts_[:-1], strict=True)]

@@ -42,7 +42,9 @@ def _perceptron(weights: Element, options: dict[str, str]) -> Iterator[Layer]:
     """A neuron lists its weights to the next layer. Each layer's last neuron is the constant 1."""
     neuron, joining = options.get("NeuronType", "sigmoid"), options.get("NeuronInputType", "sum")
     if joining != "sum" or neuron.lower() not in _NEURONS:
-        raise InputError(f"The TMVA model has {neuron} neurons with NeuronInputType={joining}, which is not compiled.")
+        raise InputError(
+            f"The TMVA model has {neuron} neurons with NeuronInputType={joining}, which is not compiled."
+        )
     *sources, _ = weights.iter("Layer")
     for source in sources:
         table = np.array([numbers(one) for one in source.iterfind("Neuron")])
@@ -57,9 +59,13 @@ def _deep(weights: Element) -> Iterator[Layer]:
         elif layer.tag == "BatchNormLayer":
             parts = ("Training-mu", "Training-variance", "Gamma", "Beta")
             mean, variance, gamma, beta = (numbers(layer.findall(part)[0]) for part in parts)
-            yield scale(len(mean), *batch_normalisation(mean, variance, gamma, beta, float(layer.attrib["Epsilon"])))
+            yield scale(
+                len(mean), *batch_normalisation(mean, variance, gamma, beta, float(layer.attrib["Epsilon"]))
+            )
         else:
-            raise InputError(f"The TMVA model has a {layer.tag}. Of its DL layers, only DENSE and BNORM are compiled.")
+            raise InputError(
+                f"The TMVA model has a {layer.tag}. Of its DL layers, only DENSE and BNORM are compiled."
+            )
 
 
 def from_setup(setup: Element, method: str) -> Trained:

@@ -1,4 +1,4 @@
-"""TMVA's input transforms, as layers. Its reader uses each one's last class, which is all of them together."""
+"""TMVA's input transforms, as layers. Its reader uses each one's last class, which is all classes as one."""
 
 from collections.abc import Callable
 from statistics import NormalDist
@@ -44,7 +44,11 @@ def _tabulated(function: Callable[[Doubles], Doubles], corners: Doubles) -> tupl
         off = np.abs(value - np.interp(middle, x, y)) > _CURVE_ERROR
         open_[spans] = off
         after = spans[off] + 1
-        x, y, open_ = np.insert(x, after, middle[off]), np.insert(y, after, value[off]), np.insert(open_, after, True)
+        x, y, open_ = (
+            np.insert(x, after, middle[off]),
+            np.insert(y, after, value[off]),
+            np.insert(open_, after, True),
+        )
     kept, reach = [0], (-np.inf, np.inf)
     xs, ys = x.tolist(), y.tolist()
     for i in range(1, len(xs)):  # A knot goes while one line passes near it and all since the last one kept.
@@ -66,7 +70,9 @@ def _curve(pdf: Element, gaussian: bool) -> tuple[Doubles, Doubles]:
     edges = np.linspace(low, high, len(shares) + 1) if binning is None else numbers(binning)
     x = edges[0] + (np.arange(_PDF_BINS) + 0.5) * (edges[-1] - edges[0]) / _PDF_BINS
     y = _extended(x, (edges[1:] + edges[:-1]) / 2, shares)
-    y = singles(np.maximum(np.where(y > _PDF_FLOOR, y, shares[np.searchsorted(edges, x, "right") - 1]), _PDF_FLOOR))
+    y = singles(
+        np.maximum(np.where(y > _PDF_FLOOR, y, shares[np.searchsorted(edges, x, "right") - 1]), _PDF_FLOOR)
+    )
 
     def transformed(values: Doubles) -> Doubles:
         share = _extended(values, x, y).clip(1e-9, 1 - 1e-9)
@@ -74,13 +80,19 @@ def _curve(pdf: Element, gaussian: bool) -> tuple[Doubles, Doubles]:
 
     # The end lines go on until they reach 0 or 1, and the curve is level from there.
     with np.errstate(all="ignore"):
-        stops = [x[a] + (level - y[a]) * (x[b] - x[a]) / (y[b] - y[a]) for a, b in ((0, 1), (-1, -2)) for level in (0, 1)]
+        stops = [
+            x[a] + (level - y[a]) * (x[b] - x[a]) / (y[b] - y[a])
+            for a, b in ((0, 1), (-1, -2))
+            for level in (0, 1)
+        ]
     corners = singles(np.append(x, [stop for stop in stops if abs(stop) < 1e37])).astype(np.float32)
     beside = [np.nextafter(corners, np.float32(side)) for side in (-np.inf, np.inf)]
     return _tabulated(transformed, doubles(np.concatenate([corners, *beside])))
 
 
-def _normalize(transform: Element, chosen: list[tuple[str, int]], kind: str, size: int) -> tuple[Doubles, Doubles, Doubles]:
+def _normalize(
+    transform: Element, chosen: list[tuple[str, int]], kind: str, size: int
+) -> tuple[Doubles, Doubles, Doubles]:
     offset, factor, shift = np.zeros(size), np.ones(size), np.zeros(size)
     for span in tmva_file.ranges(transform, chosen):
         if span.kind == kind:
@@ -122,6 +134,11 @@ def layers(setup: Element, targets: int) -> tuple[list[Layer], list[Layer]]:
         if name not in ("Decorrelation", "PCA", "Gauss"):
             raise InputError(f"The TMVA model transforms its inputs by {name}, which is not compiled.")
         if len(columns) < len(chosen):
-            raise InputError(f"The TMVA model's {name} takes in targets or spectators. Apply it to variables only: {name[0]}(_V_).")
-        before += [_curves(transform, columns, size)] if name == "Gauss" else _mixing(transform, columns, size)
+            raise InputError(
+                f"The TMVA model's {name} takes in targets or spectators. "
+                f"Apply it to variables only: {name[0]}(_V_)."
+            )
+        before += (
+            [_curves(transform, columns, size)] if name == "Gauss" else _mixing(transform, columns, size)
+        )
     return before, after

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 TIMED_ROWS = 1000
 SYNTHETIC_ROWS = 2000
 _SELF_TEST_ROWS = 4
+_FEWEST_ROWS, _ENOUGH_PRODUCTS, _ENOUGH_VALUES = 8, 50_000_000, 60_000
 _LEAVES_AT_ONCE = 1 << 20
 
 
@@ -69,13 +70,21 @@ class Subject:
     def checked(self) -> Rows:
         """Float32, as C takes them."""
         if self.rows is None:
-            return synthetic_rows(self.trained.model, SYNTHETIC_ROWS)
+            return synthetic_rows(self.trained.model, min(SYNTHETIC_ROWS, self._enough_rows))
         with np.errstate(over="ignore"):
             return self.rows.astype(np.float32)
 
     @property
     def timed(self) -> Rows:
-        return self.checked[: min(TIMED_ROWS, self.unseen or TIMED_ROWS)]
+        return self.checked[: min(TIMED_ROWS, self.unseen or TIMED_ROWS, self._enough_rows)]
+
+    @property
+    def _enough_rows(self) -> int:
+        """A large network's rows are slow to send and to run, and all cost much the same."""
+        if not isinstance(network := self.trained.model, Network):
+            return SYNTHETIC_ROWS
+        features = len(self.signature.features)
+        return max(_FEWEST_ROWS, min(_ENOUGH_PRODUCTS // (1 + network.products), _ENOUGH_VALUES // features))
 
     @cached_property
     def expected(self) -> exactness.Expected:

@@ -58,6 +58,7 @@ def program(
         notes=(
             f"{name}_{request.output}_fold(id, ...) runs the one of {count} models that never saw that "
             f"{column}. The forms without an id run all {count}, and take the mean of their margins.",
+            *(members[0].notes if sizes[0].scratch_bytes else ()),
         ),
         speed=Speed(
             sum(one.instructions for one in speeds) + adding, sum(one.worst for one in speeds) + adding

@@ -72,10 +72,10 @@ HELPER vec activate(struct activation f, vec x)
 {
     switch (f.function) {
     case IDENTITY: break;
-#if LANES == 1
+#if LANES == 1 && defined(__riscv) && !defined(__riscv_flen)
     case RELU: return bits_of(x) < 0 ? 0 : x;
 #else
-    case RELU: return larger(all(0), x);
+    case RELU: return larger(x, all(0));
 #endif
     case LEAKY_RELU: return choose(x < 0.0f, x * f.a, x);
     case CLIP: return clamp(x, f.a, f.b);

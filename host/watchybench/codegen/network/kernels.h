@@ -56,7 +56,14 @@ HELPER int32_t bits_at(const float *x)
 
 HELPER void add_row(vec *sums, int vectors, float x, const float *row)
 {
-    EACH(v, vectors) sums[v] = multiply_add(all(x), load(row + v * LANES), sums[v]);
+    EACH(v, vectors) {
+        sums[v] = multiply_add(all(x), load(row + v * LANES), sums[v]);
+#if XTENSA_FPU
+        /* Three loads at a time. GCC would start them all at once, and spill the sums to make room. */
+        if (v % 3 == 2)
+            __asm__ volatile("" : "+f"(sums[v - 2]), "+f"(sums[v - 1]), "+f"(sums[v]));
+#endif
+    }
 }
 
 HELPER void finish(struct table t, const vec *sums, float *out)

@@ -26,6 +26,11 @@
 #define LANES 4
 #endif
 #define SUMS (LANES == 16 ? 24 : 13)
+#if defined(__XTENSA__) && defined(__FP_FAST_FMAF) && LANES == 1
+#define XTENSA_FPU 1
+#else
+#define XTENSA_FPU 0
+#endif
 
 #if LANES == 1
 typedef float vec;
@@ -112,7 +117,7 @@ HELPER vec smaller(vec a, vec b) { return choose(a < b, a, b); }
 /* a / b, for b from 1 to 2^125. */
 HELPER vec divide(vec a, vec b)
 {
-#if defined(__XTENSA__) && defined(__FP_FAST_FMAF) && LANES == 1
+#if XTENSA_FPU
     /* Division is a library call there. Negating the exponent is within 1/8, and each step squares that. */
     vec inverse = from_bits(0x7f000000 - bits_of(b));
     UNROLLED for (int step = 0; step < 3; step++)

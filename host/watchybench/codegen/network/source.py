@@ -32,7 +32,7 @@ _CACHE_LINE_COLUMNS = 8
 """A row of a block is one line of a chip's flash cache, so a skipped row is a miss saved."""
 _REGISTER_COLUMNS = 12
 _UNPADDED_COLUMNS = 4
-_CODE_BYTES = {"xtensa": (110, 26, 240), "riscv": (130, 50, 420), "host": (500, 4, 0)}
+_CODE_BYTES = {"xtensa": (110, 28, 400), "riscv": (130, 52, 520), "host": (500, 4, 0)}
 """For a step, for each column in its blocks, and for an activation that is a function of its own."""
 _INLINE = ("identity", "relu", "leaky_relu", "clip", "hard_sigmoid", "hard_swish", "softsign")
 

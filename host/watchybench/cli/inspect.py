@@ -55,7 +55,7 @@ def inspect(
         heading = {"model": chosen.name, "board": board, "output": request.output, **asdict(shape)}
         lists = {"strategies": list(map(asdict, costs)), "curve": list(map(asdict, curve))}
         terminal.emit_json({**heading, "strategy": request.strategy, "plan": plan, **lists})
-        return None
+        return
     terminal.emit(f"{chosen.name}: {chosen.signature.source}", "bold")
     _show_shape(shape, "profile" if chosen.profile is not None else "synthetic")
     terminal.emit(f"{request.strategy} for {request.output} on {board}", "bold")

@@ -40,7 +40,7 @@ class Window:
 
     def patches(self, x: Doubles) -> Doubles:
         """Rows by places down and across, by channels, by the kernel's height and width."""
-        views = sliding_window_view(x.reshape(len(x), *self.image), self.span, (1, 2))  # type: ignore[call-overload]
+        views = sliding_window_view(x.reshape(len(x), *self.image), self.span, (1, 2))
         (down, across), (tall, wide) = self.strides, self.dilations
         return np.asarray(views[:, ::down, ::across, :, ::tall, ::wide])
 
@@ -182,7 +182,7 @@ class Curves:
 
     def __call__(self, x: Doubles) -> Doubles:
         parts = zip(x.T, self.knots, self.values, strict=True)
-        return np.column_stack([np.interp(one, *curve) if len(curve[0]) else one for one, *curve in parts])
+        return np.column_stack([np.interp(one, at, to) if len(at) else one for one, at, to in parts])
 
 
 Layer = Dense | Convolution | Pool | Recurrent | Scale | Pad | Pick | Curves

@@ -63,7 +63,7 @@ class Entry:
         shapes = {}
         for strategy in tl2cgen_limit.STRATEGIES:
             with suppress(FitError, InputError):
-                whole = tl2cgen_limit.one_function(self.subject.trained.model, strategy)
+                whole = tl2cgen_limit.one_function(self.subject.trained.forest, strategy)
                 shapes[strategy] = {
                     "nodes": whole.forest.nodes,
                     "depth": average_depth(whole.forest),
@@ -77,7 +77,7 @@ class Entry:
         return self._shapes.get("mdd", {}).get("nodes")
 
     def facts(self, strategy: str) -> Row:
-        forest, table, shapes = self.subject.trained.model, self.source.table, self._shapes
+        forest, table, shapes = self.subject.trained.forest, self.source.table, self._shapes
         classes = forest.signature.classes or ()
         tested = Counter(forest.feature[forest.feature != LEAF].tolist()).most_common(1)
         return {

@@ -46,7 +46,7 @@ class _Group:
 
     @property
     def weight(self) -> int:
-        nodes = self.entry.subject.trained.model.nodes
+        nodes = self.entry.subject.trained.forest.nodes
         sizes = ((self.entry.mdd_nodes or 0) if name == "mdd" else nodes for name in self.strategies)
         return sum(_FIXED_COST_NODES + size for size in sizes)
 
@@ -106,7 +106,7 @@ class _Sweep:
             if row["status"] in (*_MEASURED, Status.NO_FIT, Status.REFUSED) or row["reason"] in same_limit
         }
         group = _Group(entry, board, [strategy for strategy in plan.strategies if strategy not in settled])
-        most = plan.mdd_nodes * entry.subject.trained.model.trees
+        most = plan.mdd_nodes * entry.subject.trained.forest.trees
         if "mdd" in group.strategies and (entry.mdd_nodes or paper_mdd.MAX_NODES + 1) > most:
             group.strategies.remove("mdd")
             skipped = {"status": Status.SKIPPED, "reason": plan.skip_reason}

@@ -24,8 +24,8 @@ _LEAST_SHARE = 1e-12
 
 
 def _check(data: Data, hidden: tuple[int, ...]) -> None:
-    for feature, missing in zip(data.features, np.isnan(data.rows).any(axis=0), strict=True):
-        if missing or len(feature.categories or ()) > 2:
+    for feature, column in zip(data.features, data.rows.T, strict=True):
+        if (missing := np.isnan(column).any()) or len(feature.categories or ()) > 2:
             raise InputError(
                 f"The column {feature.name!r} has {'missing cells' if missing else 'categories'}, "
                 "which a network does not take. Change or --ignore it, or train a forest."
@@ -74,7 +74,7 @@ def fit(
     scaler = preprocessing.StandardScaler()
     x = scaler.fit_transform(data.rows.astype(np.float64))
     mean, spread = float(data.labels.mean()), float(data.labels.std()) or 1.0
-    y = data.labels.astype(np.int64) if data.classes else (data.labels - mean) / spread
+    y: Any = data.labels.astype(np.int64) if data.classes else (data.labels - mean) / spread
 
     def fresh() -> Any:
         # A generator, since a number would shuffle every epoch alike.

@@ -124,9 +124,7 @@ def _row(graph: Any) -> tuple[str, tuple[int, ...], Any]:
     inputs = [one for one in graph.input if one.name not in weights]
     if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type not in _REAL_TYPES:
         names = ", ".join(repr(one.name) for one in inputs[:5]) or "none"
-        raise InputError(
-            f"The ONNX model must have one input, of float32 or float64. It has {names}."
-        )
+        raise InputError(f"The ONNX model must have one input, of float32 or float64. It has {names}.")
     kind = inputs[0].type.tensor_type
     sizes = [max(0, dimension.dim_value) for dimension in kind.shape.dim]
     # A sequence may have its batch second.

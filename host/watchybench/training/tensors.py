@@ -133,7 +133,7 @@ class _Search:
             seed=int(random.integers(1 << 30)),
         )
         fitted = self._fit(before, settings)
-        forest = opened(self.training, Member((fitted.file,))).model
+        forest = opened(self.training, Member((fitted.file,))).forest
         ensemble = lower(forest, quantise(forest))
         trees, numbers = origins(forest, ensemble), np.zeros(forest.trees, np.int64)
         numbers[trees] = -1
@@ -146,7 +146,7 @@ class _Search:
         return self._extended(before, learners.cut("catboost", fitted, kept), (1 + numbers[:kept]).tolist())
 
     def cell_bytes(self, member: Member) -> int:
-        forest = opened(self.training, member).model
+        forest = opened(self.training, member).forest
         return total_bytes(groups_of(forest, lower(forest, quantise(forest))))
 
     def baseline(self, number: int) -> tuple[_Partial, Trial]:
@@ -164,7 +164,7 @@ class _Search:
 
     def _judged(self, partial: _Partial) -> tuple[_Partial, Trial]:
         assert partial.margins is not None
-        forest = opened(self.training, partial.member).model
+        forest = opened(self.training, partial.member).forest
         size = total_bytes(groups_of(forest, lower(forest, quantise(forest))))
         found = quality.measure(self.selection, forest.signature, partial.margins[1])
         settings: dict[str, float] = {"tensors": partial.tensors, "trees": forest.trees}
@@ -177,7 +177,7 @@ class _Search:
 def _worth(data: Data, seed: int) -> Doubles:
     """From a quick model: the squared steps that each feature's tests make in the margins."""
     file = learners.fit("catboost", data, Settings(rounds=40, bins=32, rate=0.25, seed=seed, threads=1)).file
-    forest = opened(data, Member((file,))).model
+    forest = opened(data, Member((file,))).forest
     means, worth = forest.value.copy(), np.zeros(len(data.features))
     for level in reversed(forest.levels):
         tests = level[forest.feature[level] != LEAF]

@@ -64,9 +64,9 @@ def _softmax(node: Node) -> Ending:
 def _arithmetic(node: Node) -> Tensor:
     a, b = node.inputs
     for x, gate in (a, b), (b, a):
-        ending: Ending | None = gate.ending if isinstance(gate, Tensor) else None
+        ending = gate.ending if isinstance(gate, Tensor) else None
         if node.operator == "Mul" and ending and ending.margins is x and not ending.complement:
-            return ending.margins.scaled(activation=Activation("silu"))
+            return replace(node, inputs=(x,)).x.scaled(activation=Activation("silu"))
     swapped = isinstance(a, np.ndarray)
     node = replace(node, inputs=(b, a)) if swapped else node
     x, constant = node.x, doubles(node.constant(1))

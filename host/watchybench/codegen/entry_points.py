@@ -7,14 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from watchybench.codegen import links
-from watchybench.codegen.program import Core, Program
+from watchybench.codegen.program import Core, Program, Speed
 from watchybench.codegen.text import c_float, c_identifier, render
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.links import Link
 from watchybench.model.signature import Signature
 
 _SELF_TEST_TOLERANCE = 1e-4
 """Ten times the promised tolerance, which leaves room for a trainer that sums in float32."""
+_CALL_INSTRUCTIONS = 8
+_LABEL_INSTRUCTIONS = (8, 80)
+_LINK_INSTRUCTIONS = (80, 6000)
+"""For each output: usually, with an FPU, and at most, with floats in software."""
 _DERIVED_BYTES = {"margins": 0, "scores": 48, "label": 64}
 
 
@@ -56,6 +61,19 @@ def _self_test(signature: Signature, examples: Examples) -> dict[str, object]:
     }
 
 
+def _with_derived(speed: Speed, signature: Signature, core: Core, request: Request) -> Speed:
+    """Adds what the requested entry point does after the margins, where it is derived from them."""
+    if request.output in core.defines:
+        return speed
+    usual, most = _LABEL_INSTRUCTIONS if request.output == "label" else _LINK_INSTRUCTIONS
+    outputs = signature.outputs * (request.output == "label" or signature.link != Link())
+    return replace(
+        speed,
+        instructions=speed.instructions + _CALL_INSTRUCTIONS + usual * outputs,
+        worst=speed.worst + 2 * _CALL_INSTRUCTIONS + most * outputs,
+    )
+
+
 def assemble(signature: Signature, core: Core, request: Request, examples: Examples) -> Program:
     name = request.name
     shared = {"name": name, "NAME": name.upper(), "signature": signature, "request": request}
@@ -77,7 +95,7 @@ def assemble(signature: Signature, core: Core, request: Request, examples: Examp
         footprint=replace(core.footprint, model_bytes=core.footprint.model_bytes + derived),
         notes=core.notes,
         marks_missing=core.marks_missing,
-        speed=core.speed,
+        speed=core.speed and _with_derived(core.speed, signature, core, request),
         explanation=core.explanation,
         exported=core.exported,
     )

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from watchybench.boards import Board
 from watchybench.compiler.diagram import Kind
+from watchybench.compiler.grid import Grid
 
 Cost = tuple[float, float]
+_LONGEST_SEARCH = 24 * 12
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,19 @@ class Costs:
     """The instructions that make a margin of a sum."""
     fill: float
     """Sizes are estimates, so plans fill this share of a budget."""
+    category: float
+    """The instructions that find a category's code."""
     worst_key: int
-    """The most that one key takes, which is a category's."""
     worst_output: int
     worst_extra: float = 4
     """The most that jumps, watches and reloads add to one step."""
     per_lane: tuple[Kind, ...] = (Kind.SET, Kind.ADD, Kind.STORE, Kind.STORE_SUM)
+
+    def categories(self, grid: Grid) -> tuple[float, int]:
+        """What a row's categories take on average, and at most: with a search of the longest list of
+        codes."""
+        count = sum(slot.kind == "code" for slot in grid.slots)
+        return count * self.category, round(count * (2 * self.category + _LONGEST_SEARCH))
 
 
 _XTENSA = Costs(
@@ -79,6 +88,7 @@ _XTENSA = Costs(
     packed_key=9,
     finish=4,
     fill=0.945,
+    category=24,
     worst_key=24,
     worst_output=40,
 )
@@ -113,6 +123,7 @@ _RISCV = Costs(
     packed_key=9,
     finish=75,
     fill=0.87,
+    category=140,
     worst_key=60,
     worst_output=300,
 )

@@ -116,4 +116,7 @@ def packed_instructions(packed: Packed, profile: Profile | None, costs: Costs) -
     worst = _WORST_FACTOR * (rest + costs.packed_test * sum(depth(tree.root) for tree in trees))
     worst += _WORST_FACTOR * len(trees) * (width > 1) * width * costs.packed_lane
     worst += costs.worst_key * len(ensemble.grid.slots) + costs.worst_output * len(ensemble.base)
-    return rest + costs.packed_test * tests, round(worst * (1 if ensemble.fixed.sum_type != "double" else 8))
+    usual, most = costs.categories(ensemble.grid)
+    return rest + usual + costs.packed_test * tests, most + round(
+        worst * (1 if ensemble.fixed.sum_type != "double" else 8)
+    )

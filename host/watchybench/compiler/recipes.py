@@ -205,6 +205,10 @@ class Recipe:
             instructions += _RACE_INSTRUCTIONS * sum(part.function.diagram.steps[0].share for part in parts)
         worst = sum(f.worst + 2 * _RACE_INSTRUCTIONS for f, _ in functions) + self._packed_cost[1]
         worst += self.costs.worst_key * len(self.readings) + self.costs.worst_output * len(self.ensemble.base)
+        if not self.packed:
+            usual, most = self.costs.categories(self.ensemble.grid)
+            instructions += usual + self.costs.packed_key * self.readings.count(Reading.KEY)
+            worst += most
         if self.fallback:
             worst += packed_instructions(self.fallback, None, self.costs)[1]
         elif Reading.WATCH_LOW in self.readings:

@@ -34,7 +34,7 @@ from watchybench.compiler.search import searches_for
 from watchybench.model.arrays import Ints, Rows
 from watchybench.sizes import KIB, MIB, format_size
 
-_SAFETY = 0.95
+_SAFETY = 0.92
 """The code's size is an estimate, so a plan fills this share of a budget."""
 _MOST_COMPARES = 2500
 _MOST_CODE = 128 * KIB

@@ -13,6 +13,8 @@ from watchybench.compiler.packed import Packed
 
 _WALK_BYTES = 164
 _ENTRY_BYTES = 20
+_CODE_SLACK = 192
+"""Kept free in SRAM, since the interpreter's size is an estimate."""
 
 
 def unit_of(ensemble: Ensemble, output: int) -> str:
@@ -75,7 +77,7 @@ def size(packed: Packed) -> int:
 
 def source(packed: Packed, name: str, function: str, ram: int) -> tuple[str, Footprint]:
     """A whole file, in which `function` gives the margins."""
-    tables = Tables(ram)
+    tables = Tables(ram - _CODE_SLACK)
     place = tables.place_code(function, _ENTRY_BYTES)
     code = walker(packed, tables, floats=True)
     slots = len(packed.ensemble.grid.slots)

@@ -49,6 +49,7 @@ def test_a_cell_has_deploys_figures_and_identical_forests_are_built_once(run, ce
 
     deployed = run("deploy --model d0_depth2_naive --board emu-s3 --against none --seconds 0 --json")
     emulated, row = deployed.json["results"][0], found["d0", 2, "naive", "emu-s3"]
+    assert emulated.pop("model") == f"{row['dataset']}_depth{row['depth']}_{row['strategy']}"
     assert {name: row[name] for name in emulated} == {
         name: "" if value is None else str(value).lower().removesuffix(".0")
         for name, value in emulated.items()

@@ -202,6 +202,7 @@ class _Run:
         timer = self._timer
         self._samples.append(timer.sample(min(seconds, _SLICE_SECONDS)))
         total = Sample.total(self._samples)
+        trace: list[Any]
         if total.seconds is None:
             trace = [part.mean() for part in np.array_split(timer.per_row, min(_TRACE_POINTS, timer.rows))]
         else:

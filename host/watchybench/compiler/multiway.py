@@ -97,7 +97,8 @@ class Mdd:
     def of(cls, ensemble: Ensemble, ranks: Ranks, trees: Sequence[Tree], order: Sequence[int]) -> "Mdd":
         first, *others = (Sieve.of(ensemble, ranks, tree) for tree in trees)
         sieve = sum(others, first)
-        level, edges = [sieve.everything], []
+        level = [sieve.everything]
+        edges: list[Ints] = []
         for feature in order:
             below: dict[int, int] = {}
             kept = sieve.kept[feature]

@@ -74,7 +74,7 @@ def synthetic_rows(forest: Forest | Network, count: int) -> Rows:
     usable = np.flatnonzero(numeric & (np.abs(forest.threshold) < 1e37))
     usable = usable[np.lexsort((forest.threshold[usable], forest.feature[usable]))]
     used, starts = np.unique(forest.feature[usable], return_index=True)
-    for feature, cuts in zip(used, np.split(forest.threshold[usable], starts[1:]), strict=False):
+    for feature, cuts in zip(used.tolist(), np.split(forest.threshold[usable], starts[1:]), strict=False):
         rows[:, feature] = _between(low[:, feature], high[:, feature], cuts, random)
     codes: dict[int, list[int]] = {}
     for tested, members in forest.category_sets.items():

@@ -70,7 +70,7 @@ class Ranking:
         if self.slot.kind == "code":
             return np.isin(ranks, list(self.grid.sets[test - len(self.grid.thresholds)]))
         below = self.starts.take(ranks, mode="clip") < self.grid.thresholds[test]
-        return np.where(ranks == self.missing, self._missing_left(test), below)
+        return np.asarray(np.where(ranks == self.missing, self._missing_left(test), below))
 
     def bins(self, tests: Sequence[int]) -> Ints:
         """For each rank, its bin: the ranks that these tests do not tell apart share one."""

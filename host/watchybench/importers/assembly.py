@@ -79,7 +79,7 @@ def _top_down(roots: Ints, tree: Ints, left: Ints, right: Ints, is_test: Bools) 
         if stray.any():
             raise _broken(f"tree {parents[stray][0]} points to a node that it does not have")
     order = np.concatenate(levels)
-    return order[np.argsort(tree[order], kind="stable")]
+    return np.asarray(order[np.argsort(tree[order], kind="stable")])
 
 
 def _check(forest: Forest) -> None:

@@ -48,7 +48,7 @@ def gaps_of(forest: Forest) -> Gaps:
     hashes = (distinct * _MIX >> np.uint64(64 - bits)).astype(np.int64)
     order, steps = np.argsort(hashes), np.arange(len(hashes))
     homes = np.maximum.accumulate(hashes[order] - steps) + steps
-    table = np.zeros(max(1 << bits, homes.max(initial=0)) + 2, _GAP)
+    table = np.zeros(max(1 << bits, int(homes.max(initial=0))) + 2, _GAP)
     for field, column in (
         ("place", distinct),
         ("lowest", values[first]),

@@ -9,7 +9,7 @@ import numpy as np
 from watchybench.model.arrays import Rows
 from watchybench.model.signature import Feature, Signature
 
-FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
+FLOATS = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 _NUMBERS = "fiub"
 
 

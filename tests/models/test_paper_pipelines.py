@@ -2,10 +2,12 @@
 
 import subprocess
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from packaging.version import Version
 
 from support.boosters import (
     booster_of,
@@ -112,7 +114,8 @@ def test_nan_gets_its_own_edge_where_no_interval_matches():
 
 
 def test_the_mdds_limits():
-    assert 17_000 <= paper_mdd.convert(study_model("d2", 8).trained.model).nodes <= 39_000
+    most = 39_000 if Version(version("xgboost")) < Version("3.5") else 45_000  # 3.5 grows other trees
+    assert 17_000 <= paper_mdd.convert(study_model("d2", 8).trained.model).nodes <= most
     with pytest.raises(FitError, match="over 200,000 nodes"):
         paper_mdd.convert(study_model("d8", 8).trained.model)
     with pytest.raises(InputError, match="category tests"):

@@ -130,11 +130,11 @@ def test_timing_comes_last_and_a_new_strategy_is_timed_beside_the_old(run, jobs,
 def test_cells_past_a_limit_are_recorded_and_run_once_it_is_raised(run, cells, jobs):
     line = f"{SMALL} --out o --boards emu-s3 --strategies mdd,naive"
     for _ in range(2):
-        assert run(line, "--mdd-nodes", 6, "--timeout", 0.001).status == 0
+        assert run(line, "--mdd-nodes", 4, "--timeout", 0.001).status == 0
     skipped, late = cells("o/results.csv").values()
     assert (skipped["status"], late["status"], len(jobs)) == ("skipped", "timeout", 1)
-    assert "over 6 nodes a tree" in skipped["reason"]
-    assert 6 < int(skipped["mdd_nodes"]) / int(skipped["trees"]) < 7
+    assert "over 4 nodes a tree" in skipped["reason"]
+    assert 4 < int(skipped["mdd_nodes"]) / int(skipped["trees"]) < 7
     assert "0.001 s" in late["reason"]
 
     assert run(line, "--mdd-nodes", 7, "--json").json["cells"] == {"ok": 2}

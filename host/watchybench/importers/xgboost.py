@@ -34,6 +34,7 @@ _LINKS = by_link(
     rising="reg:expectileerror",
 )
 _VECTOR_BASE, _CLIPS_ODDS, _SORTS_QUANTILES, _KEEPS_UTF8 = [3, 1], [3, 2], [3, 4], [3, 4]
+_NAMES_TEXT_BYTES, _SQUASHES_RAW = [3, 5], [3, 5]
 """The releases that changed what a file means."""
 _EPSILON = np.float32(1e-6)
 _UNSIGNED = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}
@@ -87,7 +88,11 @@ def _categories(stored: dict[str, Any], version: list[int]) -> tuple[Value, ...]
     if "offsets" not in stored:
         values = np.asarray(stored["values"])
         return tuple(values.astype(_UNSIGNED.get(stored["type"], values.dtype)).tolist()) or None
-    text = np.asarray(stored["values"]).astype(np.uint8).tobytes()
+    text = (
+        np.asarray(stored["values" if version < _NAMES_TEXT_BYTES else "utf8_bytes"])
+        .astype(np.uint8)
+        .tobytes()
+    )
     if not text.isascii() and version < _KEEPS_UTF8:
         raise InputError(
             "XGBoost before 3.4 cuts category names short when they are not ASCII, as in this model. "
@@ -197,7 +202,8 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
         raise ValueError("it holds another number of trees than it declares")
     if not stored and link != "identity":
         raise InputError("The XGBoost model has no trees yet, and so no settled base score.")
-    if (wrapper is not None or "scikit_learn" in attributes) and "best_iteration" in attributes:
+    is_estimator = wrapper is not None or "scikit_learn" in attributes
+    if is_estimator and "best_iteration" in attributes:
         rounds = int(attributes["best_iteration"]) + 1
         stored = stored[: model["iteration_indptr"][rounds]]
     weights = singles(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
@@ -205,10 +211,12 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
 
     two_classes = link != "softmax" and _is_classifier(objective, attributes, wrapper)
     one_label = link == "softmax" or (two_classes and outputs == 1)
+    # The estimator's predict_proba then applies the sigmoid, while its predict still cuts the raw margin.
+    squashes = objective == "binary:logitraw" and two_classes and is_estimator and version >= _SQUASHES_RAW
     signature = Signature(
         features=_features(learner, model, missing, version),
         outputs=outputs,
-        link=Link(link),
+        link=Link("sigmoid" if squashes else link),
         classes=tuple(range(max(2, outputs))) if one_label else None,
         label_threshold=EVEN_ODDS.get(link, 0.0) if two_classes else 0.0,
         source=f"XGBoost {booster['name']}, {objective}",

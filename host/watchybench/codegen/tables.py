@@ -1,6 +1,6 @@
 """Constant tables in C, each in the narrowest type that holds it, with a count of their bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from watchybench.codegen.text import c_array
@@ -29,7 +29,8 @@ class Tables:
     """The tables of one C file. The first `ram_left` bytes of them go to SRAM, so add the hottest first."""
 
     ram_left: int = 0
-    definitions: list[tuple[str, Sequence[int]]] = field(default_factory=list)
+    definitions: list[tuple[str, Sequence[int], Callable[[int], object]]] = field(default_factory=list)
+    """Each table's declaration, its values, and how a value is written."""
     bytes: int = 0
     ram_bytes: int = 0
 
@@ -44,7 +45,8 @@ class Tables:
         self.ram_bytes += size * hot
         self.ram_left -= size * hot
         place = f"HOT_DATA({name}) " if hot else ""
-        self.definitions.append((f"{place}{'static ' * (not shared)}const {element} {name}[]", values))
+        head = f"{place}{'static ' * (not shared)}const {element} {name}[]"
+        self.definitions.append((head, values, float if element == "double" else c_number))
         return element
 
     def place_code(self, name: str, size: int) -> str:
@@ -58,6 +60,5 @@ class Tables:
 
     def __str__(self) -> str:
         return "\n".join(
-            f"{head} = {c_array(map(float, values) if 'const double ' in head else map(c_number, values))};"
-            for head, values in self.definitions
+            f"{head} = {c_array(map(written, values))};" for head, values, written in self.definitions
         )

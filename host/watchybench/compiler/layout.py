@@ -3,7 +3,7 @@
 A slot is watched for NaNs on each path that needs it, or once at the top if that is cheaper.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -102,7 +102,7 @@ def lay_out(
     span: dict[Step, float] = {}
     worst: dict[Step, float] = {}
     short_side: dict[Step, int] = {}
-    constants: Counter[int] = Counter()
+    constants: set[int] = set()
     size = expected = 0.0
     for step in reversed(steps):
         if step.kind is Kind.TEST:
@@ -110,7 +110,7 @@ def lay_out(
             loads = (step in fresh and slot not in pinned) * read_cost[slot]
             time, own = costs.set_test if step.index >= len(grid.thresholds) else costs.test
             time, own = time + loads, own + loads * costs.load_bytes
-            constants[-1 - step.index] += 1
+            constants.add(-1 - step.index)
         else:
             values = lanes.split(step.value) if step.kind in costs.per_lane else [step.value]
             values = [value for value in values if value or step.kind is not Kind.ADD]

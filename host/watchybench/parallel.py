@@ -1,6 +1,7 @@
 """Independent jobs, side by side: in processes on this computer, or on a Dask cluster. Both through
 joblib."""
 
+import atexit
 import os
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from watchybench.errors import InputError
+from watchybench.resources import install_command
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -36,6 +38,25 @@ def pool(processes: int | None = None, scheduler: str | None = None) -> Iterator
         yield
 
 
+def width() -> int:
+    """How many jobs `finished` runs at once."""
+    import joblib
+
+    return int(joblib.effective_n_jobs(None))
+
+
+@contextmanager
+def warming(function: Callable[[], object]) -> Iterator[None]:
+    """Starts the workers and has them call `function`, such as a slow import, while this block runs."""
+    import joblib
+
+    calls = joblib.Parallel(return_as="generator")(joblib.delayed(function)() for _ in range(width()))
+    try:
+        yield
+    finally:
+        list(calls)
+
+
 def finished(function: Callable[[Job], Outcome], jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
     """Each job's index and outcome, as it ends. Jobs start in order, and the first exception ends them
     all."""
@@ -51,7 +72,9 @@ def _numbered(function: Callable[[Job], Outcome], index: int, job: Job) -> tuple
 
 
 def _end_with(parent: int) -> None:
-    """A worker whose parent was killed would otherwise go on with its queue."""
+    """A worker whose parent was killed would otherwise go on with its queue. One that ends normally skips
+    unloading its libraries, which the parent would wait half a second for."""
+    atexit.register(os._exit, 0)
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -66,7 +89,7 @@ def _client(scheduler: str) -> Iterator[None]:
     try:
         import distributed
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'watchybench[dask]'.") from None
+        raise InputError(f"--scheduler needs Dask: {install_command('distributed')}") from None
     connect: Any = distributed.Client
     try:
         client = connect(scheduler, timeout=_CONNECT_SECONDS)

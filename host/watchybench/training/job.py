@@ -1,6 +1,8 @@
 """From the options of `train` to its files."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -132,13 +134,16 @@ def _recipe(job: Job, data: Data) -> Recipe:
 def train(job: Job) -> tuple[Outcome, list[str]]:
     """Also gives sentences for the user about the table."""
     _check(job)
-    with progress.step(f"Reading {job.table}"):
-        loaded = load(job.table, job.columns)
-    data = loaded.data
-    recipe = _recipe(job, data)
+    start = partial(learners.load, "catboost" if job.recipe else job.learner or "xgboost")
     with parallel.pool(job.jobs, job.scheduler):
+        workers = parallel.warming(start) if job.folds or job.searches else nullcontext()
+        with progress.step(f"Reading {job.table}"), workers:
+            loaded = load(job.table, job.columns)
+            start()
+        data = loaded.data
+        recipe = _recipe(job, data)
         if job.folds:
-            outcome = run.cross_validated(data, recipe, job.folds, loaded.fold_by, job.seed)
+            outcome = run.cross_validated(data, recipe, job.folds, loaded.fold_by, job.seed, job.jobs)
         else:
             outcome = run.held_out(data, recipe, job.seed, job.jobs)
     files = {job.out: outcome.file()}

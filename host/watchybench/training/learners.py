@@ -221,9 +221,16 @@ def named(name: str) -> Learner:
     return LEARNERS[name]
 
 
+def load(name: str) -> None:
+    _module(name)
+
+
+def _module(name: str) -> Any:
+    return require(named(name).module, f"--learner {name}")
+
+
 def fit(name: str, data: Data, settings: Settings, watched: Data | None = None, **more: Any) -> Fitted:
-    learner = named(name)
-    module = require(learner.module, f"--learner {name}")
+    learner, module = named(name), _module(name)
     try:
         return learner.fit(module, data, settings, watched, **more)
     except (InputError, MemoryError):
@@ -236,4 +243,4 @@ def cut(name: str, fitted: Fitted, rounds: int) -> bytes:
     learner = named(name)
     if rounds >= fitted.rounds or learner.cut is None:
         return fitted.file
-    return learner.cut(require(learner.module, f"--learner {name}"), fitted.file, rounds)
+    return learner.cut(_module(name), fitted.file, rounds)

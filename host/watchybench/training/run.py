@@ -80,15 +80,19 @@ def _fold(job: tuple[Data, Recipe, Ints, int | None, bool]) -> tuple[Made | None
     return made if keep else None, judged(opened(data, made.member), data[fold == own])
 
 
-def cross_validated(data: Data, recipe: Recipe, count: int, fold_by: str | None, seed: int = 0) -> Outcome:
-    """With `fold_by` the folds' models are saved. Without, one more is trained on every row."""
+def cross_validated(
+    data: Data, recipe: Recipe, count: int, fold_by: str | None, seed: int = 0, threads: int | None = None
+) -> Outcome:
+    """With `fold_by` the folds' models are saved. Without, one more is trained on every row: beside the
+    folds if they leave a process idle, and otherwise after them, with all the threads."""
     fold = splits.folds(data, count, seed)
-    owners = [*range(count)] if fold_by else [None, *range(count)]
+    beside = not fold_by and count % parallel.width() > 0
+    owners = [None, *range(count)] if beside else [*range(count)]
     ended = {}
     with progress.step(f"Training {count} folds", len(owners)) as advance:
         jobs = [(data, recipe, fold, own, fold_by is not None) for own in owners]
         for place, outcome in parallel.finished(_fold, jobs):
             ended[owners[place]] = outcome
             advance(1)
-    kept = tuple(made for own in owners if (made := ended[own][0]) is not None)
+    kept = tuple(made for own in owners if (made := ended[own][0]) is not None) or (recipe(data, threads),)
     return Outcome(data, kept, fold_by, tuple(ended[own][1] for own in range(count)), len(data))

@@ -3,14 +3,18 @@
 import getpass
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from watchybench import progress
+from watchybench import cache, progress
 from watchybench.errors import ToolError
 from watchybench.targets import processes
 
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_LAUNCHER = """#!/bin/sh
+top=${{0%/*}}/..
+{variables} exec "$top/{loader}" --library-path "$top/{loader.parent}" "$top/{tool}" {options} "$@"
+"""
 
 
 def missing(packages: Sequence[str]) -> list[str]:
@@ -26,6 +30,32 @@ def install_commands(packages: Sequence[str]) -> list[list[str]]:
     root = [] if os.geteuid() == 0 else ["sudo"]
     apt = [*root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
     return [[*apt, "update"], [*apt, "install", "-y", "--no-install-recommends", *packages]]
+
+
+def set_up(
+    folder: Path, binaries: Sequence[str], sources: Sequence[str], assemble: Callable[[Path, Path], None]
+) -> None:
+    """Makes a folder of tools from Debian 13's packages, whole or not at all. It can be moved afterwards.
+
+    `assemble` gets that folder, and a scratch folder that holds the downloads.
+    """
+
+    def fill(top: Path) -> None:
+        fetch_trixie(top / "work", binaries, sources)
+        assemble(top, top / "work")
+        shutil.rmtree(top / "work")
+
+    cache.made_once(folder, fill)
+
+
+def write_launcher(top: Path, name: str, tool: str | Path, options: str = "", variables: str = "") -> None:
+    """A script one folder below `top`. It starts a tool through the loader and libraries that are unpacked
+    in top/root, so that Debian 12 can run it too."""
+    loader = min(top.glob("root/usr/lib/*-linux-gnu/ld-linux*.so.?")).relative_to(top)
+    text = _LAUNCHER.format(loader=loader, tool=tool, options=options, variables=variables)
+    (top / name).parent.mkdir(exist_ok=True)
+    (top / name).write_text(text, encoding="utf-8")
+    (top / name).chmod(0o755)
 
 
 def fetch_trixie(folder: Path, binaries: Sequence[str], sources: Sequence[str]) -> None:

@@ -59,7 +59,7 @@ class Toolchain:
     def compile(self, all_sources: Sequence[Source]) -> list[Path]:
         """An object for each source, built on all cores, the largest first."""
         keys = [self._key(source) for source in all_sources]
-        folders = [cache.root() / "objects" / key for key in keys]
+        folders = [cache.place("objects", key) for key in keys]
         missing = {k: s for k, s, f in zip(keys, all_sources, folders, strict=True) if not f.is_dir()}
         if missing:
             _Compilation(self).run(missing)

@@ -1,14 +1,12 @@
 """Assembles a GCC for the ESP32-S3's instruction set from Debian 13's packages, compiling next to nothing.
 
 Debian's GCC 13 for the ESP8266 takes another core's description from the library that XTENSA_GNU_CONFIG
-names. That library is built here from firmware/emulator/ and QEMU's tables of the de233_fpu core. Every tool
-is started through Debian 13's own loader and C library, so that Debian 12 can run it too.
+names. That library is built here from firmware/emulator/ and QEMU's tables of the de233_fpu core.
 """
 
 import shutil
+from functools import partial
 from pathlib import Path
-
-from filelock import FileLock
 
 from watchybench import progress
 from watchybench.resources import FIRMWARE
@@ -20,34 +18,15 @@ _TRIPLET = "xtensa-lx106-elf"
 _ROM_ROUTINES = """addsubsf3 mulsf3 divsf3 fixunssfsi floatsisf addsubdf3 muldf3 divdf3 fixdfsi fixunsdfsi
     floatsidf extendsfdf2 truncdfsf2 divsi3 udivsi3 modsi3 umodsi3 umulsidi3"""
 """The ESP8266 has these in ROM, so the packaged libgcc leaves them out. They become libsoftfp.a."""
-_WRAPPER = """#!/bin/sh
-top=${{0%/*}}/..
-export XTENSA_GNU_CONFIG="$top/lib/esp32s3.so"
-exec "$top/{loader}" --library-path "$top/{loader.parent}" "$top/{tool}" {options} "$@"
-"""
 
 
 def install() -> None:
-    """Puts the compiler in its folder, whole or not at all. It can be moved afterwards."""
-    folder = toolchain.xtensa_folder()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if folder.is_dir():
-            return
-        draft = folder.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        try:
-            _assemble(draft, draft / "work")
-            shutil.rmtree(draft / "work")
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    debian.set_up(toolchain.xtensa_folder(), [*_PACKAGES, _GCC_SOURCE], ["qemu"], _assemble)
 
 
 def _assemble(top: Path, work: Path) -> None:
-    for part in (work / "qemu", work / "libgcc", top / "bin", top / "lib", top / "libexec"):
-        part.mkdir(parents=True)
-    debian.fetch_trixie(work, [*_PACKAGES, _GCC_SOURCE], ["qemu"])
+    for part in (work / "qemu", work / "libgcc", top / "lib"):
+        part.mkdir()
     with progress.step("Assembling the Xtensa compiler"):
         _unpack(top, work)
         gcc = _one(top, f"root/usr/lib/gcc/{_TRIPLET}/13*")
@@ -82,13 +61,8 @@ def _build_core(top: Path, work: Path, gcc: Path) -> None:
 
 
 def _write_wrappers(top: Path, gcc: Path) -> None:
-    loader = _one(top, "root/usr/lib/*-linux-gnu/ld-linux*.so.?").relative_to(top)
     prefix, libc = f"root/usr/bin/{_TRIPLET}", f"root/usr/lib/{_TRIPLET}"
-
-    def wrap(name: str, tool: str | Path, options: str = "") -> None:
-        (top / name).write_text(_WRAPPER.format(loader=loader, tool=tool, options=options), encoding="utf-8")
-        (top / name).chmod(0o755)
-
+    wrap = partial(debian.write_launcher, top, variables='XTENSA_GNU_CONFIG="$top/lib/esp32s3.so"')
     for tool in ("as", "ld", "ar"):
         wrap(f"libexec/{tool}", f"{prefix}-{tool}")
     for tool in ("cc1", "collect2"):

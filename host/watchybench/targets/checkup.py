@@ -12,6 +12,7 @@ from typing import Literal
 from watchybench import boards, cache
 from watchybench.boards import Board
 from watchybench.errors import ToolError
+from watchybench.resources import install_command
 from watchybench.targets import processes, qemu, toolchain
 from watchybench.targets.esp32 import ports, project, records, sdk
 from watchybench.targets.micropython import unix
@@ -35,8 +36,8 @@ def findings() -> Iterator[Finding]:
         if board.target == "qemu":
             yield _tried(board.name, partial(_emulator, board), "absent", "watchybench setup emulator")
     yield _tried("MicroPython", lambda: _version(unix.program()), "absent", "watchybench setup micropython")
-    yield _tried("SDK", _sdk, "absent", "pip install platformio")
-    yield _tried("esptool", lambda: _package("esptool"), "absent", "pip install esptool")
+    yield _tried("SDK", _sdk, "absent", install_command("platformio"))
+    yield _tried("esptool", lambda: _package("esptool"), "absent", install_command("esptool"))
     yield _folder("cache", cache.root(), "WATCHYBENCH_CACHE")
     yield _folder("backups", records.root(), "WATCHYBENCH_DEVICES")
     yield from [_port(port) for port in ports.candidates()] or [

@@ -15,6 +15,7 @@ from filelock import FileLock
 from watchybench import cache, progress
 from watchybench.boards import Board
 from watchybench.errors import FitError, ToolError, WatchybenchError
+from watchybench.resources import install_command
 from watchybench.targets import processes, toolchain
 from watchybench.targets.esp32 import project
 
@@ -60,7 +61,9 @@ def find() -> Sdk:
     if found := _esp_idf():
         return found
     if not find_spec("platformio"):
-        raise ToolError("Building for a board needs ESP-IDF 5.5 or 6.0, or `pip install platformio`.")
+        raise ToolError(
+            f"Building for a board needs ESP-IDF 5.5 or 6.0, or `{install_command('platformio')}`."
+        )
     folder = f".pio/build/{project.NAME}"
     products = {
         "bootloader.bin": f"{folder}/bootloader.bin",

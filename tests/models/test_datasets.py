@@ -69,6 +69,20 @@ def test_the_folder_comes_first_and_the_cache_follows_the_data(tmp_path, monkeyp
     assert changed.path != bundled.path
 
 
+@pytest.mark.parametrize("saved_as", [{}, {"sep": ";", "decimal": ","}, {"header": False}])
+def test_a_table_in_the_folder_is_read_as_it_was_saved(tmp_path, monkeypatch, saved_as):
+    bundled = recipe.study_model("d6", 2)
+    sources.table("d6").to_csv(tmp_path / "d6_automobile.csv", index=False, **saved_as)
+    monkeypatch.setenv("WATCHYBENCH_DATA", str(tmp_path))
+    assert recipe.study_model("d6", 2).path == bundled.path
+
+
+def test_another_xgboost_trains_its_own_model(monkeypatch):
+    first = recipe.study_model("d0", 2)
+    monkeypatch.setattr(recipe, "version", lambda package: "0.1")
+    assert recipe.study_model("d0", 2).path != first.path
+
+
 def test_white_wines_are_downloaded_once(uci, empty_cache):
     features = pd.DataFrame(np.random.default_rng(0).random((6497, 11)), columns=list("abcdefghijk"))
     whole = features.assign(

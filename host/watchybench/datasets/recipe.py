@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,6 @@ from watchybench.model.trained import Trained
 TREES = 50
 TEST_SHARE = 0.25
 SEED = 0
-_FORMAT = "1"
-"""The version of a cache entry, which holds XGBoost's own model.ubj."""
 
 
 @dataclass(frozen=True)
@@ -101,9 +100,9 @@ def train(table: pd.DataFrame, depth: int, label: str | None = None) -> StudyMod
             matrix = xgboost.QuantileDMatrix(rows[training], labels[training])
             xgboost.train(parameters, matrix, rounds).save_model(folder / "model.ubj")
 
-    key = cache.digest(
-        _FORMAT, rows.tobytes(), labels.tobytes(), training.tobytes(), repr((parameters, rounds))
-    )
+    # Another XGBoost can grow other trees, and an older one can misread a newer one's file.
+    made_by = repr((version("xgboost"), parameters, rounds))
+    key = cache.digest(made_by, rows.tobytes(), labels.tobytes(), training.tobytes())
     path = cache.entry("models", key, fit) / "model.ubj"
     trained = importers.load(path)
     bare = trained.model.signature

@@ -35,14 +35,16 @@ def _download(wanted: Dataset, folder: Path) -> None:
     found.to_csv(folder / wanted.file_name, index=False)
 
 
-def _locate(wanted: Dataset) -> Path:
-    if folder := os.environ.get("WATCHYBENCH_DATA"):
-        if not Path(folder).is_dir():
-            raise InputError(f"WATCHYBENCH_DATA names {folder}, which is not a folder.")
-        if found := sorted(Path(folder).glob(f"{wanted.file_name}*")) or sorted(
-            Path(folder).glob(f"{wanted.key}_*.csv")
-        ):
-            return found[0]
+def _users(wanted: Dataset) -> Path | None:
+    if not (folder := os.environ.get("WATCHYBENCH_DATA")):
+        return None
+    if not Path(folder).is_dir():
+        raise InputError(f"WATCHYBENCH_DATA names {folder}, which is not a folder.")
+    patterns = f"{wanted.file_name}*", f"{wanted.key}_*.csv"
+    return next((path for pattern in patterns for path in sorted(Path(folder).glob(pattern))), None)
+
+
+def _ours(wanted: Dataset) -> Path:
     if wanted.origin == "bundled":
         return _BUNDLED / f"{wanted.file_name}.xz"
     if wanted.origin == "uci":
@@ -55,8 +57,9 @@ def _locate(wanted: Dataset) -> Path:
 
 def table(key: str) -> pd.DataFrame:
     """The data set's features, then its label."""
-    path = _locate(dataset(key))
-    try:
-        return pd.read_csv(path, na_values="?", low_memory=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+    wanted = dataset(key)
+    if path := _users(wanted):
+        from watchybench import tables  # It reads a table however it was saved, but is slow to import.
+
+        return tables.read_frame(path)
+    return pd.read_csv(_ours(wanted), na_values="?", low_memory=False)

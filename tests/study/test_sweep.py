@@ -178,6 +178,25 @@ def test_another_programs_file_is_left_alone(run, name):
     assert Path(name).read_text() == "a,b\n1,2\n"
 
 
+@pytest.mark.parametrize("options", [SMALL, "study --redraw"])
+@pytest.mark.parametrize("beside", ["results.csv", "results_final.csv"])
+def test_another_programs_report_is_left_alone_beside_results(run, options, beside):
+    Path(beside).write_bytes(Path(__file__).with_name("format_1.csv").read_bytes())
+    Path("report.html").write_text("mine")
+    assert "report.html is there already" in run(options, "--out", ".").error
+    assert Path("report.html").read_text() == "mine"
+
+
+def test_a_column_that_the_user_added_is_kept(run, jobs):
+    line = f"{SMALL} --out o --boards emu-s3 --strategies naive"
+    run(line)
+    header, row = Path("o/results.csv").read_text().splitlines()
+    Path("o/results.csv").write_text(annotated := f"{header},Notes\n{row},look again\n")
+    assert "results-1.csv" in run(line).err
+    assert Path("o/results-1.csv").read_text() == annotated
+    assert len(jobs) == 1
+
+
 def test_two_studies_cannot_share_a_folder(run):
     with FileLock(".lock"):
         assert "Another study" in run(SMALL, "--out", ".").error

@@ -93,6 +93,7 @@ def study(
     from watchybench.study.compare import compare as compared
 
     old = results.load(compare) if compare else None
+    report.check_folder(out)
     if redraw:
         rows = results.load(out / results.FILE_NAME)
     else:
@@ -115,7 +116,6 @@ def study(
         found = [targets.choose(one.name, port if one.target == "esp32" else None, yes, ask) for one in here]
         for one in here:
             provenance.compiler(one)
-        report.check_folder(out)
         entries = forests.train(_sources(datasets, data or [], d9, label), wanted_depths)
         timed = [target for target in found if cells.is_timed(target.board)]
         rows = sweep.run(out, entries, plan, timed, terminal.say)

@@ -1,6 +1,5 @@
 """A study's folder while it runs: which cells are known, saved after every step so that it can resume."""
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -24,12 +23,12 @@ class Journal:
         return [self._rows[key] for key in sorted(self._rows)]
 
     def drop(self, outdated: Callable[[Row], bool]) -> Path | None:
-        """If any row is outdated, the file as it was is kept under the name returned."""
+        """If any row is outdated, or a column would be lost, the file is kept under the name returned."""
         kept = {key: row for key, row in self._rows.items() if not outdated(row)}
-        if len(kept) == len(self._rows):
+        if not self._rows or (len(kept) == len(self._rows) and not results.has_other_columns(self._path)):
             return None
         copy = next(path for n in count(1) if not (path := self._path.with_stem(f"results-{n}")).exists())
-        shutil.copyfile(self._path, copy)
+        results.replace_file(copy, self._path.read_bytes())
         self._rows = kept
         if not kept:
             self._path.unlink()

@@ -16,6 +16,7 @@ from watchybench.study.results import Row, Status
 
 FILE_NAME = "report.html"
 _PLOTS = "plots"
+_TITLE = b"<title>watchybench study</title>"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     undefined=jinja2.StrictUndefined,
@@ -26,10 +27,13 @@ _TEMPLATES = jinja2.Environment(
 
 def check_folder(folder: Path) -> None:
     """A study overwrites only what a study wrote."""
-    if not any(folder.glob("results*.csv")):
-        for path in (folder / FILE_NAME, folder / _PLOTS):
-            if path.exists():
-                raise InputError(f"{path} is there already, and is not a study's. Choose another --out.")
+    page = folder / FILE_NAME
+    if page.exists():
+        theirs = None if _TITLE in page.read_bytes() else page
+    else:  # The plots are written first, and a report can be deleted.
+        theirs = None if (folder / results.FILE_NAME).exists() else folder / _PLOTS
+    if theirs and theirs.exists():
+        raise InputError(f"{theirs} is there already, and is not a study's. Choose another --out.")
 
 
 def write(folder: Path, rows: Sequence[Row]) -> list[str]:

@@ -69,11 +69,11 @@ def save(path: Path, rows: Iterable[Row]) -> None:
     replace_file(path, "".join(map(write.line, lines)))
 
 
-def replace_file(path: Path, text: str) -> None:
+def replace_file(path: Path, content: str | bytes) -> None:
     """Whole or not at all, even if the power fails."""
     draft = path.with_name(f".{path.name}.draft")
-    with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        file.write(text)
+    with draft.open("wb") as file:
+        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
@@ -88,10 +88,19 @@ def _cell(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith("'") else value
 
 
+def has_other_columns(path: Path) -> bool:
+    """Such as a user's notes, which `load` leaves out."""
+    return not set(_names(open_table(path, _NEEDED))) <= set(COLUMNS)
+
+
+def _names(table: Table) -> list[str]:
+    return [name.strip().lower() for name in table.names or ()]
+
+
 def load(path: Path) -> list[Row]:
     """Also reads the file as a spreadsheet saves it again."""
     table = open_table(path, _NEEDED)
-    names = [name.strip().lower() for name in table.names or ()]
+    names = _names(table)
     if absent := [name for name in _NEEDED if name not in names]:
         raise InputError(f"{path} is not a study's results: it has no column {absent[0]!r}.")
     rows: dict[Key, Row] = {}

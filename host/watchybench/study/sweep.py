@@ -61,8 +61,8 @@ def run(
     with journal.opened(folder) as book:
         forests = {(entry.source.name, depth): entry.digest for entry in entries for depth in entry.depths}
         if copy := book.drop(lambda row: _outdated(row, forests, plan)):
-            say(f"Some results came from other code, data or settings. They are kept in {copy}.")
-        elif book.rows:
+            say(f"Results from other code, data or settings, and any added columns, are kept in {copy}.")
+        if book.rows:
             say(f"Resuming from the {len(book.rows):,} cells in {folder}.")
         sweep = _Sweep(book, plan)
         with progress.step("Sizing the cells", len(entries)) as advance:

@@ -131,7 +131,7 @@ def test_any_history_of_interruptions_keeps_each_of_the_owners_images_and_no_oth
                 flashing.restore(flash, random.choice(Records(MAC).backups()), YES)
             else:
                 flashing.install(flash, harness(random.randrange(3)), YES)
-        assert [backup.read() for backup in Records(MAC).backups()] == images
+        assert list(dict.fromkeys(backup.read() for backup in Records(MAC).backups())) == images
     flash.fails_after = None
     flashing.restore(flash, Records(MAC).backups()[-1], YES)
     assert flash.data == images[-1]
@@ -203,3 +203,12 @@ def test_restore_defaults_to_the_owners_latest_and_protects_what_it_overwrites(f
     assert run("restore --yes --backup 1").status == 0
     assert flash.data == images[0]
     assert [entry["number"] for entry in run("restore --list --json").json["backups"]] == [1, 2, 3, 4]
+
+
+def test_the_latest_backup_is_what_the_last_deploy_replaced(flash):
+    flashing.install(flash, harness(1), YES)
+    flash.data[:] = newer = Random(9).randbytes(SIZE)
+    flashing.install(flash, harness(1), YES)
+    flashing.restore(flash, Records(MAC).backups()[0], NOBODY)
+    flashing.install(flash, harness(1), YES)
+    assert saved() == [flash.owners, newer, flash.owners]

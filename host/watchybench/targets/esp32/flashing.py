@@ -58,6 +58,7 @@ def install(loader: Loader, segments: Mapping[int, bytes], consent: Consent) -> 
     flash = _Flash(loader)
     with _before_writing():
         flash.secure(consent)
+        flash.make_latest()
     content = bytearray(flash.content)
     for offset, data in segments.items():
         padded = data + b"\xff" * (-len(data) % _SECTOR)
@@ -115,6 +116,12 @@ class _Flash:
         with progress.step(f"Backing up the flash in {self._records.folder}"):
             self.content = self.content or self._read()
             self.new_backup = self._records.back_up(self.content, self._kind())
+
+    def make_latest(self) -> None:
+        """`restore` puts back the owner's latest backup. So an earlier one in the flash is saved anew."""
+        owners = [backup.md5 for backup in self._records.backups() if backup.kind == "owner"]
+        if self.md5 in owners and self.md5 != owners[-1]:
+            self.new_backup = self._records.back_up(self.content, "owner")
 
     def _kind(self) -> Kind:
         """The owner's app can outlive a write that was cut short, and go on to change its own data."""

@@ -13,7 +13,7 @@ from watchybench.targets.esp32 import flashing, loader
 from watchybench.targets.esp32.flashing import Consent
 from watchybench.targets.esp32.loader import Chip
 from watchybench.targets.esp32.ports import Port
-from watchybench.targets.esp32.records import Records, md5
+from watchybench.targets.esp32.records import Journal, Records, md5
 
 SIZE, MAC = 0x40000, "aa:bb:cc:00:00:01"
 YES, NOBODY = Consent(yes=True), Consent()
@@ -133,7 +133,8 @@ def test_any_history_of_interruptions_keeps_each_of_the_owners_images_and_no_oth
                 flashing.install(flash, harness(random.randrange(3)), YES)
         assert list(dict.fromkeys(backup.read() for backup in Records(MAC).backups())) == images
     flash.fails_after = None
-    flashing.restore(flash, Records(MAC).backups()[-1], YES)
+    newest = next(backup for backup in Records(MAC).backups() if backup.md5 == md5(images[-1]))
+    flashing.restore(flash, newest, YES)
     assert flash.data == images[-1]
 
 
@@ -212,3 +213,19 @@ def test_the_latest_backup_is_what_the_last_deploy_replaced(flash):
     flashing.restore(flash, Records(MAC).backups()[0], NOBODY)
     flashing.install(flash, harness(1), YES)
     assert saved() == [flash.owners, newer, flash.owners]
+
+
+def test_a_damaged_journal_is_never_believed():
+    records, journal = Records(MAC), Journal(b"before", b"after", frozenset(["ab"]))
+    records.set_journal(journal)
+    whole = (path := records.folder / "journal.zip").read_bytes()
+    for at in range(len(whole)):
+        for bits in (0x01, 0xFF):
+            path.write_bytes(whole[:at] + bytes([whole[at] ^ bits]) + whole[at + 1 :])
+            assert records.journal() in (None, journal)
+
+
+def test_a_stray_file_hides_no_backup(flash):
+    flashing.install(flash, harness(1), YES)
+    (Records(MAC).folder / f"20270101T480323.887859Z-owner-{md5(b'')}.bin").touch()
+    assert saved() == [flash.owners]

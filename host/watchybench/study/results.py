@@ -127,8 +127,7 @@ def _rows(table: Table, names: list[str], batch: Batch) -> Iterator[Row]:
             try:
                 columns[name] = list(map(_number, cells.numbers(column, table.decimal).tolist()))
             except cells.CellError as error:
-                place = f"row {batch.row_numbers[error.index]}, {table.column_title(index)}"
-                raise InputError(f"{table.source}, {place}: {error}.") from None
+                raise table.bad_cell(batch.row_numbers[error.index], index, error) from None
     for values in zip(*columns.values(), strict=True):
         yield dict.fromkeys(COLUMNS) | dict(zip(columns, values, strict=True))
 

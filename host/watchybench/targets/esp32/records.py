@@ -12,7 +12,6 @@ import os
 import re
 import sys
 import zipfile
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -83,14 +82,13 @@ class Records:
 
     def backups(self) -> list[Backup]:
         """The oldest first."""
-        names = (_BACKUP.fullmatch(path.name) for path in sorted(self.folder.glob("*.bin")))
-        return [
-            Backup(
-                self.folder / name[0], datetime.strptime(name[1], _TIME).replace(tzinfo=UTC), name[2], name[3]
-            )
-            for name in names
-            if name
-        ]
+        found = []
+        for path in sorted(self.folder.glob("*.bin")):
+            if name := _BACKUP.fullmatch(path.name):
+                with suppress(ValueError):  # A name with no such time is not one of ours.
+                    taken = datetime.strptime(name[1], _TIME).replace(tzinfo=UTC)
+                    found.append(Backup(path, taken, name[2], name[3]))
+        return found
 
     def back_up(self, content: bytes, kind: Kind) -> Path:
         """Saves a new backup. It is on the disk, and has been read back, before it takes its name."""
@@ -103,7 +101,7 @@ class Records:
                 return Journal(
                     file.read("before"), file.read("after"), frozenset(file.read("ours").decode().split())
                 )
-        except (FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError, KeyError):
+        except Exception:  # zipfile's failures share no narrower type.
             return None
 
     def set_journal(self, journal: Journal | None) -> None:

@@ -12,6 +12,12 @@ class InputError(WatchybenchError, ValueError):
 
     status = 2
 
+    def __init__(self, message: str) -> None:
+        """It quotes users' files, so it is made one printable line of bounded length."""
+        line = " ".join(part.strip() for part in message.splitlines())
+        line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+        super().__init__(line if len(line) < 1000 else f"{line[:600]} ... {line[-300:]}")
+
 
 class FitError(WatchybenchError):
     """The model breaks a limit of the board or of a budget."""

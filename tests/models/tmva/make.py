@@ -1,6 +1,7 @@
 """Trains the TMVA fixtures on made-up events, and records what ROOT's own reader answers for edge rows.
 
-Run it from the top of the checkout, with a Python that has ROOT (conda-forge's `root_base`) and NumPy:
+Run it from the top of the checkout, with a Python that has ROOT (conda-forge's `root_base`), NumPy and
+platformdirs:
 
     PYTHONPATH=host:tests python tests/models/tmva/make.py
 """
@@ -8,14 +9,13 @@ Run it from the top of the checkout, with a Python that has ROOT (conda-forge's 
 import json
 import lzma
 import os
-import re
 import tempfile
-from array import array
 from pathlib import Path
 
 import numpy as np
 import ROOT
 
+from support import root
 from support.rows import edge_rows
 from watchybench import importers
 
@@ -57,42 +57,14 @@ def events(name, shift):
 
 
 def train(name, analysis, options):
-    factory = ROOT.TMVA.Factory("job", f"Silent:!DrawProgressBar:AnalysisType={analysis}")
     loader = ROOT.TMVA.DataLoader(name)
     for variable in VARIABLES:
         loader.AddVariable(variable, "I" if variable == "hits" else "F")
-    classes = {
-        "Classification": ["Signal", "Background"],
-        "Multiclass": ["e", "mu", "pi"],
-        "Regression": ["Regression"],
-    }
-    tables = [events(label, shift) for shift, label in enumerate(classes[analysis])]
     if analysis == "Regression":
         loader.AddTarget("mass")
-    for table in reversed(tables) if name == "gradient" else tables:
-        loader.AddTree(table, table.GetName())
-    loader.PrepareTrainingAndTestTree(ROOT.TCut(""), "SplitMode=Alternate:NormMode=NumEvents")
-    factory.BookMethod(loader, ROOT.TMVA.Types.kBDT, "BDT", SMALL + options)
-    factory.TrainAllMethods()
-    text = Path(name, "weights", "job_BDT.weights.xml").read_text()
-    return re.sub(r' *<Info name="(Creator|Date|Host|Dir|TrainingTime)".*\n', "", text)
-
-
-def answers(path, analysis, rows):
-    """What TMVA::Reader gives for each row."""
-    reader = ROOT.TMVA.Reader("Silent")
-    names = [feature.name for feature in importers.load(path).model.signature.features]
-    cells = [array("f", [0]) for _ in names]
-    for name, cell in zip(names, cells, strict=True):
-        reader.AddVariable(name, cell)
-    reader.BookMVA("BDT", str(path))
-    ask = {"Multiclass": reader.EvaluateMulticlass, "Regression": reader.EvaluateRegression}.get(analysis)
-    found = []
-    for row in rows:
-        for cell, value in zip(cells, row, strict=True):
-            cell[0] = value
-        found.append(list(ask("BDT")) if ask else [reader.EvaluateMVA("BDT")])
-    return found
+    tables = [events(label, shift) for shift, label in enumerate(root.CLASSES[analysis])]
+    tables = tables[::-1] if name == "gradient" else tables
+    return root.trained(loader, tables, analysis, "BDT", "BDT", SMALL + options)
 
 
 def main():
@@ -105,7 +77,7 @@ def main():
                 path = Path(f"{name}.xml")
                 path.write_text(fixtures[name]["xml"])
                 rows = edge_rows(importers.load(path).model, 200, nan=False).tolist()
-                fixtures[name] |= {"rows": rows, "scores": answers(path, analysis, rows)}
+                fixtures[name] |= {"rows": rows, "scores": root.answers(path, VARIABLES, analysis, rows)}
     (HERE / "fixtures.json.xz").write_bytes(lzma.compress(json.dumps(fixtures).encode()))
 
 

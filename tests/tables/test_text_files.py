@@ -21,6 +21,7 @@ HEADER = "mass,petal width,count\n"
 BODY = "1234.5,0.25,3\n87.25,-1.5,12000\n6.5,,7\n"
 ROWS = [[1234.5, 0.25, 3], [87.25, -1.5, 12000], [6.5, np.nan, 7]]
 CLEAN = HEADER + BODY
+NOTED = "mass,petal width,count,note\n1,2,3,a\n"
 
 SAME = {
     "clean": CLEAN,
@@ -51,6 +52,8 @@ SAME = {
     "r row names": HEADER + '"a",1234.5,0.25,3\n"b",87.25,-1.5,12000\n"c",6.5,NA,7\n',
     "numpy": "# mass,petal width,count\n1.2345e+03,2.5e-01,3\n87.25,-1.5,+1.2E4\n6.5,nan,7\n",
     "spaces": "1234.5 0.25 3\n87.25 -1.5 12000\n6.5 nan 7\n",
+    "aligned": "1234.5  0.25     3\n 87.25  -1.5 12000\n   6.5   nan     7\n",
+    "spaces around an empty cell": BODY.replace(",", " "),
     "totals": CLEAN + "Total,-1.25,12010\n",
 }
 
@@ -113,6 +116,10 @@ def test_skipped_rows_are_mentioned_only_inside_the_data(reader):
             r"row 8, column 2 \('petal width'\): '2x' is not a number",
         ),
         ("1,2x,3\n" + BODY, UNNAMED, "row 1, column 2: '2x' is not a number"),
+        ("-,-,3\n" + BODY, UNNAMED, "row 1, column 1: '-' is not a number"),
+        ("None,None,3\n" + BODY, UNNAMED, "row 1, column 1"),
+        (NOTED + '1,2,3,"ten inch\n4,5,6,b\n', NAMED, "row 3: a quote opens and is not closed"),
+        (NOTED + '1,2,3,"ten inch\n4,5,6,"b"\n7,8,9,c\n', NAMED, "row 3: a quote opens"),
         (CLEAN + "1,2\n", NAMED, "row 5: it has 2 cells, and the other rows have 3"),
         ("1.5,2\n" + BODY, UNNAMED, "row 1: it has 2 cells"),
         (HEADER + "kg,cm,n\n" + BODY, UNNAMED, "row 2, column 1"),

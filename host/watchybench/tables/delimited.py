@@ -1,9 +1,11 @@
 """CSV and its kin. The layout comes from the first rows; Arrow then splits blocks of lines, side by side."""
 
 import csv
+import io
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +28,13 @@ _QUOTED_LINES = 1000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
+class _Parsed(NamedTuple):
+    columns: list[pa.Array]
+    uneven: list[tuple[int, str, int]]
+    """The index, text and length of each row that has another length."""
+    open_quote: int | None
+
+
 def open_delimited(source: str, chunks: Iterator[bytes], wanted: Collection[str]) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW_BYTES))
     blocks = _blocks(source, chunks)
@@ -33,6 +42,11 @@ def open_delimited(source: str, chunks: Iterator[bytes], wanted: Collection[str]
     lines = head.splitlines(keepends=True)
     sample = [_text(source, line) for line in _sample(lines)]
     separator = _separator(source, sample)
+    if separator == " ":
+        tight = [_unaligned(line.encode()).decode() for line in sample]
+        if _merit(source, tight, " ") > _merit(source, sample, " "):
+            sample, blocks, head = tight, map(_unaligned, blocks), _unaligned(head)
+            lines = head.splitlines(keepends=True)
     rows, line_counts = _split(source, sample, separator)
     layout = header.find_layout(source, rows, wanted)
     decimal = notation.decimal_mark(chain.from_iterable(rows[layout.start :]), separator)
@@ -57,9 +71,13 @@ def _blocks(source: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield rest
 
 
+def _newline(block: bytes) -> bytes:
+    return b"\n" if b"\n" in block else b"\r"
+
+
 def _last_row_end(block: bytes) -> int:
     """After the last line end outside quotes. A lone quote, as in 5" disk, is not waited for."""
-    newline = b"\n" if b"\n" in block else b"\r"
+    newline = _newline(block)
     last = end = block.rfind(newline) + 1
     quotes = block.count(b'"', 0, end) if b'"' in block else 0
     for _ in range(_QUOTED_LINES):
@@ -107,28 +125,36 @@ def _split(source: str, lines: list[str], separator: str) -> tuple[list[list[str
     return rows, line_counts
 
 
+def _merit(source: str, lines: list[str], separator: str) -> tuple[int, int]:
+    """How many numbers, and how many rows, the separator gives in rows of one length."""
+    if not any(separator in line for line in lines):
+        return (0, 0)
+    rows = _split(source, lines, separator)[0]
+    width = header.usual_width(rows)
+    even = [row for row in rows if len(row) == width > 1]
+    return sum(map(notation.is_number, chain.from_iterable(even))), len(even)
+
+
 def _separator(source: str, lines: list[str]) -> str:
-    """The one that gives the most numbers in rows of one length. A space counts only if no other does."""
-
-    def merit(separator: str) -> tuple[int, int]:
-        if not any(separator in line for line in lines):
-            return (0, 0)
-        rows = _split(source, lines, separator)[0]
-        width = header.usual_width(rows)
-        even = [row for row in rows if len(row) == width > 1]
-        return sum(map(notation.is_number, chain.from_iterable(even))), len(even)
-
-    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    """A space counts only if no other does."""
+    merits = {separator: _merit(source, lines, separator) for separator in _SEPARATORS}
     best = max(merits, key=merits.__getitem__)
     if any(merits[best]):
         return best
-    return " " if merit(" ")[0] else ","
+    return " " if _merit(source, lines, " ")[0] else ","
+
+
+def _unaligned(text: bytes) -> bytes:
+    """With one space between columns that were lined up with several."""
+    return b"\n".join(b" ".join(line.split()) for line in text.splitlines()) + b"\n"
 
 
 def _batches(table: Table, blocks: Iterator[bytes], separator: str, first_row: int) -> Iterator[Batch]:
     def numbered() -> Iterator[Batch]:
         row = first_row
-        for columns, uneven in ahead(lambda block: _parse(table, block, separator), filter(None, blocks)):
+        for columns, uneven, open_quote in ahead(partial(_parse, table, separator), filter(None, blocks)):
+            if open_quote is not None:
+                raise InputError(f"{table.source}, row {row + open_quote}: a quote opens and is not closed.")
             for number, text, cells in uneven:
                 if text.strip(_SEPARATORS + ' "') and not text.lstrip().startswith("#"):
                     raise InputError(
@@ -142,8 +168,21 @@ def _batches(table: Table, blocks: Iterator[bytes], separator: str, first_row: i
     return data_rows(table, numbered())
 
 
-def _parse(table: Table, block: bytes, separator: str) -> tuple[list[pa.Array], list[tuple[int, str, int]]]:
-    """The columns as text, and the index, text and length of each row that has another length."""
+def _open_quote(block: bytes, separator: str) -> int | None:
+    """The first row in which a stray quote takes in the lines below it, as Arrow silently lets it."""
+    reader = csv.reader(io.StringIO(block.decode(), newline=""), delimiter=separator, strict=True)
+    for row in range(len(block)):
+        first_line = reader.line_num + 1
+        try:
+            if next(reader, None) is None:
+                break
+        except csv.Error:
+            if reader.line_num > first_line:
+                return row
+    return None
+
+
+def _parse(table: Table, separator: str, block: bytes) -> _Parsed:
     uneven = []
 
     def set_aside(row: Any) -> str:
@@ -162,6 +201,6 @@ def _parse(table: Table, block: bytes, separator: str) -> tuple[list[pa.Array], 
         )
     except pa.ArrowInvalid as error:
         raise InputError(f"{table.source} cannot be read as CSV: {error}") from None
-    return [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed
-    ], uneven
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed]
+    spans_lines = b'"' in block and len(parsed) + len(uneven) <= block.count(_newline(block), 0, -1)
+    return _Parsed(columns, uneven, _open_quote(block, separator) if spans_lines else None)

@@ -4,9 +4,9 @@ import bz2
 import gzip
 import lzma
 import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,8 @@ def open_table(path: Path, wanted: Collection[str] = ()) -> Table:
         return _open_parquet(path)
     if ending == ".npy":
         with _readable(path):
-            return _array_table(str(path), np.lib.format.open_memmap(path, mode="r"))
+            table = _array_table(str(path), np.lib.format.open_memmap(path, mode="r"))
+        return replace(table, batches=_guarded(path, table.batches))
     return open_delimited(str(path), _chunks(path, _UNPACKERS.get(ending, partial(open, mode="rb"))), wanted)
 
 
@@ -78,13 +79,21 @@ _UNPACKERS: dict[str, Callable[[Path], Any]] = {
 @contextmanager
 def _readable(path: Path) -> Iterator[None]:
     """Turns each library's complaint about a damaged file into one line."""
-    damage = (OSError, EOFError, ValueError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (*damage, pa.ArrowException) as error:
+    except Exception as error:  # Each has error types of its own.
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _guarded(path: Path, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Arrow does not check what it reads from a file, such as whether its text is UTF-8."""
+    with _readable(path):
+        for batch in batches:
+            for column in batch.columns:
+                column.validate(full=True)
+            yield batch
 
 
 def _chunks(path: Path, opener: Callable[[Path], Any]) -> Iterator[bytes]:
@@ -102,12 +111,12 @@ def _open_parquet(path: Path) -> Table:
 
     def batches() -> Iterator[Batch]:
         row = 1
-        with _readable(path), file:
+        with file:
             for batch in file.iter_batches(batch_size=max(1, CELLS_AT_ONCE // max(1, len(kept)))):
                 yield Batch([batch.column(column) for column in kept], row + np.arange(len(batch)))
                 row += len(batch)
 
-    return Table(str(path), tuple(stored[column] for column in kept), len(kept), batches())
+    return Table(str(path), tuple(stored[column] for column in kept), len(kept), _guarded(path, batches()))
 
 
 def _array_table(source: str, array: NDArray[Any]) -> Table:

@@ -66,8 +66,7 @@ def _typed(table: Table, index: int, column: pa.Array, row_numbers: Ints) -> Any
         values = cells.numbers(column, table.decimal)
     except cells.CellError as error:
         if pa.types.is_nested(column.type) or _is_mostly_numbers(column):
-            place = f"row {row_numbers[error.index]}, {table.column_title(index)}"
-            raise InputError(f"{table.source}, {place}: {error}.") from None
+            raise table.bad_cell(row_numbers[error.index], index, error) from None
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
         missing = pc.is_in(pc.utf8_lower(text), pa.array(notation.MISSING))
         return pc.if_else(missing, None, text).to_numpy(zero_copy_only=False)

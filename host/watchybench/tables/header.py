@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from watchybench.errors import InputError
-from watchybench.tables.notation import folded, is_missing, is_number
+from watchybench.tables.notation import folded, is_missing, is_number, readings
 
 Row = Sequence[str]
 SAMPLE_ROWS = 200
@@ -105,12 +105,14 @@ def _by_names(rows: Sequence[Row], wanted: Collection[str]) -> int | None:
 
 
 def _by_text(rows: Sequence[Row], width: int, numeric: list[int]) -> int | None:
-    """The fullest row that has words where the other rows have numbers."""
+    """The fullest row that has names where the other rows have numbers. `-,-,3` is bad data, not names."""
 
     def fullness(index: int) -> int:
-        numbers, words = _numbers_and_words(rows[index], numeric)
-        filled = {cell.strip() for cell in rows[index]} - {""}
-        return len(filled) if words > numbers and abs(len(rows[index]) - width) <= 1 else 0
+        row = rows[index]
+        cells = [row[column] for column in numeric if column < len(row)]
+        names = {cell for cell in cells if any(map(str.isalpha, cell)) and not readings(cell)}
+        filled = {cell.strip() for cell in row} - {""}
+        return len(filled) if len(names) > sum(map(is_number, cells)) and abs(len(row) - width) <= 1 else 0
 
     best = max(
         range(len(rows)), key=lambda index: (fullness(index), -index if width > 1 else index), default=None

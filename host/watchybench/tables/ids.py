@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from watchybench.errors import InputError
 from watchybench.tables import notation
 from watchybench.tables.table import Batch, Table, shown
 
@@ -48,17 +47,12 @@ def of_cells(cells: pa.Array) -> Ids:
     return found
 
 
-def _refusal(table: Table, batch: Batch, column: int, complaint: str, index: int) -> InputError:
-    return InputError(
-        f"{table.source}, row {batch.row_numbers[index]}, {table.column_title(column)}: {complaint}."
-    )
-
-
 def integers(table: Table, batch: Batch, column: int) -> Ids:
     try:
         return of_cells(batch.columns[column])
     except ValueError as error:
-        raise _refusal(table, batch, column, *error.args) from None
+        complaint, index = error.args
+        raise table.bad_cell(batch.row_numbers[index], column, complaint) from None
 
 
 def names(table: Table, batch: Batch, column: int) -> list[str]:
@@ -66,7 +60,7 @@ def names(table: Table, batch: Batch, column: int) -> list[str]:
     cells = batch.columns[column].to_pylist()
     for index, cell in enumerate(cells):
         if cell is None or cell != cell or not str(cell).strip():
-            raise _refusal(table, batch, column, "the cell is empty", index)
+            raise table.bad_cell(batch.row_numbers[index], column, "the cell is empty")
     return [
         str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip() for cell in cells
     ]

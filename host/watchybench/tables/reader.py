@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from watchybench.errors import InputError
 from watchybench.model.arrays import Doubles
 from watchybench.model.signature import Feature, Signature
 from watchybench.tables import cells, matching
@@ -101,8 +100,7 @@ class Reader:
                 return cells.numbers(given.indices if coded else given, self._table.decimal)
             codes = self._categories[column].codes(batch.columns[column])
         except cells.CellError as error:
-            place = f"row {batch.row_numbers[error.index]}, {self._table.column_title(column)}"
-            raise InputError(f"{self._table.source}, {place}: {error}.") from None
+            raise self._table.bad_cell(batch.row_numbers[error.index], column, error) from None
         unseen = np.flatnonzero(codes == cells.UNSEEN)
         codes[unseen] = np.nan
         if len(unseen) and column != self._label:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from watchybench.errors import InputError
 from watchybench.model.arrays import Ints
 from watchybench.tables.arrow import to_arrow
 
@@ -58,6 +59,9 @@ class Table:
     def column_title(self, column: int) -> str:
         name = self.names[column] if self.names else ""
         return f"column {self.margin + column + 1}" + (f" ({shown(name)})" if name else "")
+
+    def bad_cell(self, row_number: int, column: int, complaint: object) -> InputError:
+        return InputError(f"{self.source}, row {row_number}, {self.column_title(column)}: {complaint}.")
 
 
 def shown(value: object) -> str:

@@ -16,6 +16,7 @@ _FIRST_OFFSET = 0x9000
 _SECTOR = 0x1000
 _APP_ALIGNMENT = 0x10000
 _NUMBERED_TYPES = {0: "app", 1: "data", 2: "bootloader", 3: "partition_table"}
+_NUMBERED_APPS = {0: "factory", 0x20: "test"}
 _BEFORE_THE_TABLE = ("bootloader", "partition_table")
 _LARGEST_FILE = 1024 * KIB
 
@@ -86,12 +87,14 @@ def _parse(line: str, free: int) -> Partition:
         kind = _NUMBERED_TYPES.get(parse_size(kind), kind)
     if kind in _BEFORE_THE_TABLE and "n/a" in (offset.lower(), size.lower()):
         return Partition(name, kind, subtype, 0, 0)
-    if kind == "app" and subtype in ("0", "0x00"):
-        subtype = "factory"
+    if kind == "app" and subtype[:1].isdigit():
+        subtype = _NUMBERED_APPS.get(parse_size(subtype), subtype)
     alignment = _APP_ALIGNMENT if kind == "app" else _SECTOR
     start = parse_size(offset) if offset else -(-free // alignment) * alignment
     if start % alignment:
         raise InputError(f"{name!r} must start at a multiple of {alignment:#x}, not at {start:#x}.")
     if start < free and kind not in _BEFORE_THE_TABLE:
         raise InputError(f"{name!r} starts at {start:#x}, but the flash is in use up to {free:#x}.")
-    return Partition(name, kind, subtype, start, parse_size(size))
+    if not (length := parse_size(size)) and kind == "app":
+        raise InputError(f"{name!r} has the size 0.")
+    return Partition(name, kind, subtype, start, length)

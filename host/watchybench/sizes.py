@@ -14,7 +14,8 @@ _SIZE = re.compile(r"(0x[0-9a-f]{1,16}|\d{1,16}(?:\.\d+)?) *(?:([kmg])(?:i?b)?|b
 def parse_size(size: str | int) -> int:
     """Reads `98304`, `0x18000` or `96KiB`. As in chips' data sheets, K, KB and KiB all mean 1,024 bytes."""
     match = _SIZE.fullmatch(str(size).strip())
-    if not match:
+    # With no unit, 96.000 is as likely to group thousands as to mean 96 bytes.
+    if not match or ("." in match[1] and not match[2]):
         raise InputError(f"{size!r} is not a size. Give bytes, or a number with a unit such as 96KiB.")
     number = int(match[1], 16) if match[1].lower().startswith("0x") else float(match[1])
     return int(number * _UNITS[(match[2] or "").lower()])

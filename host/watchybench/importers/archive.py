@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from watchybench.importers.assembly import MAX_FILE_BYTES, within
+from watchybench.importers.assembly import MAX_FILE_BYTES
+from watchybench.importers.stored_objects import opened_zip
 from watchybench.model.forest import Forest
 from watchybench.model.signature import Feature, Value
 from watchybench.model.sums import summed
@@ -41,13 +42,15 @@ class Archive:
     members: tuple[Member, ...]
     """One, or one for each fold."""
     fold_by: str | None = None
+    flash: int | None = None
 
     def trained(self, load: Load) -> Trained:
         members = tuple(self._member(member, load) for member in self.members)
         if self.fold_by is None:
             (only,) = members
-            return only
-        return replace(summed(members, 1 / len(members)), folds=Folds(self.fold_by, members))
+            return replace(only, flash=self.flash)
+        mean = summed(members, 1 / len(members))
+        return replace(mean, folds=Folds(self.fold_by, members), flash=self.flash)
 
     def _member(self, member: Member, load: Load) -> Trained:
         whole = summed([load(file) for file in member.files])
@@ -62,6 +65,8 @@ class Archive:
         if member.tensor_of_tree:
             if not isinstance(model, Forest) or len(member.tensor_of_tree) != model.trees:
                 raise ValueError("its index gives tensors for another number of trees than it holds")
+            if not 0 <= min(member.tensor_of_tree) <= max(member.tensor_of_tree) < model.trees:
+                raise ValueError("its index numbers more tensors than it holds trees")
             model = replace(model, tensor_of_tree=member.tensor_of_tree)
         return replace(whole, model=model)
 
@@ -81,6 +86,7 @@ class Archive:
             ],
             "classes": self.classes,
             "fold_by": self.fold_by,
+            "flash": self.flash,
             "models": models,
             "report": report,
         }
@@ -93,9 +99,9 @@ class Archive:
 def is_one(data: bytes) -> bool:
     """Whether a file that starts so is an archive, even a damaged or repacked one."""
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        with opened_zip(data) as archive:
             return _INDEX in archive.namelist()
-    except zipfile.BadZipFile:
+    except ValueError:
         return data.startswith(_INDEX.encode(), _NAME_AT)
 
 
@@ -111,19 +117,15 @@ def _values(stored: Sequence[Any] | None) -> tuple[Value, ...] | None:
 
 
 def unpacked(data: bytes) -> Archive:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            within(sum(one.file_size for one in archive.infolist()), MAX_FILE_BYTES, "bytes once unpacked")
-            files = {name: archive.read(name) for name in set(archive.namelist())}
-    except (MemoryError, ValueError):
-        raise
-    except Exception as error:  # Each way of compressing has error types of its own.
-        raise ValueError("it is damaged or ends early") from error
+    with opened_zip(data) as archive:
+        files = {name: archive.read(name) for name in set(archive.namelist())}
     index = json.loads(files.pop(_INDEX))
     if index["version"] > VERSION:
         raise ValueError("it was saved by a later release of watchybench. Upgrade")
     if not 0 < len(index["models"]) <= (1 if index["fold_by"] is None else MOST_FOLDS):
         raise ValueError(f"it holds {len(index['models']):,} models")
+    if (flash := index.get("flash")) is not None and not (type(flash) is int and flash > 0):
+        raise ValueError("its index gives a flash budget that is no number of bytes")
     return Archive(
         tuple(
             Feature(str(one["name"]), _values(one["categories"]), partial=bool(one["unused"]))
@@ -135,4 +137,5 @@ def unpacked(data: bytes) -> Archive:
             for one in index["models"]
         ),
         None if index["fold_by"] is None else str(index["fold_by"]),
+        flash,
     )

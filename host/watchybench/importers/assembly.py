@@ -24,7 +24,7 @@ MAX_OUTPUTS = 10_000
 class Tree:
     """The fields mean what Forest's do, but the root is node 0 and the rest are in any order.
 
-    A leaf has a negative `left`. What does not apply to a node is ignored, as are unreachable nodes.
+    A leaf's `left` is LEAF. What does not apply to a node is ignored, as are unreachable nodes.
     """
 
     left: ArrayLike
@@ -53,7 +53,7 @@ def above(thresholds: ArrayLike) -> Doubles:
         return np.where(bounds == np.inf, np.nan, np.nextafter(bounds, np.inf))
 
 
-def _broken(why: str) -> InputError:
+def damaged(why: str) -> InputError:
     return InputError(f"The model is damaged: {why}.")
 
 
@@ -69,7 +69,7 @@ def _top_down(roots: Ints, tree: Ints, left: Ints, right: Ints, is_test: Bools) 
         slot[level] = np.arange(len(level))
         again = seen[level] | (slot[level] != np.arange(len(level)))
         if again.any():
-            raise _broken(f"tree {tree[level[again][0]]} has a cycle, or a node with two parents")
+            raise damaged(f"tree {tree[level[again][0]]} has a cycle, or a node with two parents")
         seen[level] = True
         levels.append(level)
         tests = level[is_test[level]]
@@ -77,26 +77,30 @@ def _top_down(roots: Ints, tree: Ints, left: Ints, right: Ints, is_test: Bools) 
         parents = np.repeat(tree[tests], 2)
         stray = (level < 0) | (level >= len(tree)) | (tree[level % len(tree)] != parents)
         if stray.any():
-            raise _broken(f"tree {parents[stray][0]} points to a node that it does not have")
+            raise damaged(f"tree {parents[stray][0]} points to a node that it does not have")
     order = np.concatenate(levels)
     return np.asarray(order[np.argsort(tree[order], kind="stable")])
+
+
+def refuse_overflow(forest: Forest) -> None:
+    largest = np.maximum.reduceat(np.abs(forest.value).max(axis=1), forest.roots).sum()
+    if not largest + np.abs(forest.base).max() <= np.finfo(np.float32).max:
+        raise InputError("The model's leaves or base score are NaN, infinite or too large for float32.")
 
 
 def _check(forest: Forest) -> None:
     tests = forest.left != LEAF
     features = len(forest.signature.features)
     if not features or not forest.signature.outputs:
-        raise _broken("it has no inputs or no outputs")
+        raise damaged("it has no inputs or no outputs")
     if ((forest.feature[tests] < 0) | (forest.feature[tests] >= features)).any():
-        raise _broken(f"it tests a feature outside its {features}")
+        raise damaged(f"it tests a feature outside its {features}")
     last = forest.signature.outputs - forest.width
     if forest.width not in (1, forest.signature.outputs) or len(forest.base) != forest.signature.outputs:
-        raise _broken("its leaves or base scores do not match its outputs")
+        raise damaged("its leaves or base scores do not match its outputs")
     if ((forest.tree_output < 0) | (forest.tree_output > last)).any():
-        raise _broken("a tree adds to an output that does not exist")
-    largest = np.maximum.reduceat(np.abs(forest.value).max(axis=1), forest.roots).sum()
-    if not largest + np.abs(forest.base).max() <= np.finfo(np.float32).max:
-        raise InputError("The model's leaves or base score are NaN, infinite or too large for float32.")
+        raise damaged("a tree adds to an output that does not exist")
+    refuse_overflow(forest)
     if any(code < 0 or code >= CODE_LIMIT for codes in forest.category_sets.values() for code in codes):
         raise InputError(f"The model has a category code outside 0 to {CODE_LIMIT - 1:,}.")
     by_set = list(forest.category_sets)
@@ -116,18 +120,18 @@ def assemble(
     within(len(signature.features), MAX_FEATURES, "features")
     within(signature.outputs, MAX_OUTPUTS, "outputs")
     if not sizes.all():
-        raise _broken(f"tree {sizes.argmin()} has no nodes")
+        raise damaged(f"tree {sizes.argmin()} has no nodes")
 
     def column(name: str, kind: type) -> np.ndarray:
         parts: list[np.ndarray] = [np.asarray(getattr(tree, name), dtype=kind) for tree in trees]
         if [part.shape for part in parts] != [(size,) for size in sizes.tolist()]:
-            raise _broken("a tree's arrays differ in length")
+            raise damaged("a tree's arrays differ in length")
         return np.concatenate(parts)
 
     starts = np.cumsum(sizes) - sizes
     tree_of = np.repeat(np.arange(len(trees)), sizes)
     left = column("left", np.int64)
-    is_test = left >= 0
+    is_test = left != LEAF
     left, right = left + starts[tree_of], column("right", np.int64) + starts[tree_of]
     order = _top_down(starts, tree_of, left, right, is_test)
     place = np.full(len(tree_of), LEAF, dtype=np.int32)

@@ -1,15 +1,12 @@
-"""CatBoost, from the document that `save_model(format="json")` writes.
-
-CatBoost rounds inputs to float32 and goes right on `x > border`. A symmetric tree is spelt out in full. A
-one-hot test sends one category right, so its children change places.
-"""
+"""CatBoost, from the document that `save_model(format="json")` writes."""
 
 import json
 import math
 import struct
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,18 +14,10 @@ from typing import Any
 import numpy as np
 
 from watchybench.errors import InputError
-from watchybench.importers import catboost_categories
-from watchybench.importers.assembly import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, Tree, above, assemble, within
-from watchybench.importers.shared import (
-    by_link,
-    custom_objective,
-    one_line,
-    oracle,
-    refuse_unknown,
-    require,
-    singles,
-)
-from watchybench.model.arrays import Doubles, Rows
+from watchybench.importers import catboost_categories, catboost_trees
+from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, assemble, within
+from watchybench.importers.shared import by_link, custom_objective, oracle, refuse_absent, refuse_unknown
+from watchybench.model.arrays import Rows
 from watchybench.model.evaluate import codes
 from watchybench.model.links import Link
 from watchybench.model.signature import Feature, Signature, Value
@@ -45,81 +34,10 @@ _LINKS = by_link(
 )
 _CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 _TEXT_REFUSAL = "The CatBoost model has text or embedding features, which are not compiled."
-
-
-@dataclass(frozen=True)
-class _Test:
-    feature: int
-    border: float = 0.0
-    missing_left: bool = False
-    code: int | None = None
-
-
-class _Tests:
-    """Reads splits, which number the float and the categorical features apart."""
-
-    def __init__(self, info: dict[str, Any]) -> None:
-        self.floats = {entry["feature_index"]: entry for entry in info.get("float_features", ())}
-        self.categorical = {entry["feature_index"]: entry for entry in info.get("categorical_features", ())}
-
-    def __call__(self, split: dict[str, Any]) -> _Test:
-        if split["split_type"] == "OneHotFeature":
-            entry = self.categorical[split["cat_feature_index"]]
-            return _Test(entry["flat_feature_index"], code=entry["values"].index(split["value"]))
-        if split["split_type"] != "FloatFeature":
-            raise InputError(f"The CatBoost model has the unknown split_type {split['split_type']!r}.")
-        refuse_unknown("CatBoost", split, "border float_feature_index split_index split_type")
-        entry = self.floats[split["float_feature_index"]]
-        highest = entry["has_nans"] and entry["nan_value_treatment"] == "AsTrue"
-        return _Test(entry["flat_feature_index"], split["border"], not highest)
-
-
-def _tree(tests: list[_Test], test_of: np.ndarray, low: np.ndarray, value: Doubles, cover: Doubles) -> Tree:
-    """`test_of` indexes `tests` for each node. The children for no and yes are `low` and the next node."""
-    tests = [*tests, _Test(0)]  # The leaves' -1 finds this one.
-    by_set = np.array([test.code is not None for test in tests])[test_of]
-    return Tree(
-        left=low + by_set,
-        right=low + ~by_set,
-        feature=np.array([test.feature for test in tests])[test_of],
-        threshold=above(singles([test.border for test in tests]))[test_of],
-        missing_left=np.array([test.missing_left for test in tests])[test_of],
-        value=value,
-        cover=cover,
-        category_sets={node: (tests[test_of[node]].code or 0,) for node in np.flatnonzero(by_set).tolist()},
-    )
-
-
-def _symmetric(stored: dict[str, Any], read: _Tests, outputs: int, scale: float) -> Tree:
-    """Split i is bit i of the leaf's number, so the last split is the root."""
-    refuse_unknown("CatBoost", stored, "leaf_values leaf_weights splits")
-    tests = [read(split) for split in reversed(stored["splits"] or ())]
-    leaves = 1 << len(tests)
-    values = np.array(stored["leaf_values"], dtype=np.float64).reshape(leaves, outputs) * scale
-    weights = np.array(stored.get("leaf_weights") or np.zeros(leaves), dtype=np.float64)
-    widths = 1 << np.arange(len(tests) + 1)
-    test_of = np.repeat([*range(len(tests)), -1], widths)
-    low = np.where(test_of < 0, -1, 2 * np.arange(len(test_of)) + 1)
-    cover = np.concatenate([weights.reshape(width, -1).sum(axis=1) for width in widths])
-    return _tree(tests, test_of, low, np.vstack([np.zeros((leaves - 1, outputs)), values]), cover)
-
-
-def _nested(root: dict[str, Any], read: _Tests, outputs: int, scale: float) -> Tree:
-    nodes, tests, low = [root], [], []
-    for node in nodes:
-        refuse_unknown("CatBoost", node, "left right split value weight")
-        low.append(len(nodes) if "split" in node else -1)
-        if "split" in node:
-            tests.append(read(node["split"]))
-            nodes += node["left"], node["right"]
-    value, cover = np.zeros((len(nodes), outputs)), np.zeros(len(nodes))
-    for i, node in reversed(list(enumerate(nodes))):
-        if low[i] < 0:
-            value[i], cover[i] = node["value"], node.get("weight", 0)
-        else:
-            cover[i] = cover[low[i]] + cover[low[i] + 1]
-    first = np.array(low)
-    return _tree(tests, np.where(first < 0, -1, first // 2), first, value * scale, cover)
+_TO_JSON = (
+    "import sys, catboost; "
+    "catboost.CatBoost().load_model(blob=sys.stdin.buffer.read()).save_model(sys.argv[1], format='json')"
+)
 
 
 def _decoded(stored: Any) -> Any:
@@ -196,12 +114,8 @@ def from_document(document: Any, original: Any = None) -> Trained:
     refuse_unknown("CatBoost", document, "features_info model_info oblivious_trees trees scale_and_bias")
     refuse_unknown("CatBoost", info, "float_features categorical_features cat_features_hash")
     scale, bias = document["scale_and_bias"]
-    symmetric = document.get("oblivious_trees") or ()
-    within(sum(2 << min(len(tree["splits"] or ()), 40) for tree in symmetric), MAX_NODES, "nodes")
     outputs = within(np.size(bias), MAX_OUTPUTS, "outputs")
-    read = _Tests(info)
-    trees = [_symmetric(tree, read, outputs, scale) for tree in symmetric]
-    trees += [_nested(tree, read, outputs, scale) for tree in document.get("trees", ())]
+    trees = catboost_trees.read(document, outputs, scale)
 
     loss = _decoded(about.get("params", {})).get("loss_function", {}).get("type")
     if loss is None:
@@ -241,10 +155,18 @@ def from_object(model: Any) -> Trained:
 
 
 def from_cbm(data: bytes) -> Trained:
+    """CatBoost converts it in a process of its own, since a damaged file crashes it."""
     if len(data) < 8 or struct.unpack_from("<I", data, 4)[0] > len(data) - 8:
         raise ValueError("it ends early")
-    catboost = require("catboost", "Reading a .cbm file")
-    try:
-        return from_object(catboost.CatBoost().load_model(blob=data))
-    except catboost.CatBoostError as error:
-        raise ValueError(one_line(error)) from error
+    refuse_absent("catboost", "Reading a .cbm file")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        done = subprocess.run([sys.executable, "-P", "-c", _TO_JSON, path], input=data, capture_output=True)
+        if done.returncode == 0:
+            return from_document(json.loads(path.read_bytes()))
+    said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if said.endswith("features only in cbm format"):
+        raise InputError(_TEXT_REFUSAL)
+    raise ValueError(
+        f"CatBoost cannot load it ({said.split(': ', 2)[-1]})" if done.returncode == 1 else "it is damaged"
+    )

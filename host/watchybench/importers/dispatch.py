@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from watchybench.errors import InputError
 from watchybench.importers import archive, catboost, lightgbm, stored_objects, tmva, ubjson, xgboost
 from watchybench.importers.assembly import MAX_FILE_BYTES
@@ -33,9 +35,13 @@ _SIGNS = {
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
-    """The importers index and convert a model's parts as they should be. This names what was not."""
+    """The importers index and convert a model's parts as they should be. This names what was not.
+
+    Numbers that overflow are refused when the model is assembled, so NumPy need not warn of them.
+    """
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except InputError:
         raise
     except KeyError as error:

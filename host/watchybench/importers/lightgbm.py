@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from watchybench.errors import InputError
-from watchybench.importers.assembly import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, Tree, above, assemble, within
+from watchybench.importers.assembly import (
+    MAX_FEATURES,
+    MAX_NODES,
+    MAX_OUTPUTS,
+    Tree,
+    above,
+    assemble,
+    damaged,
+    within,
+)
 from watchybench.importers.lightgbm_categories import place_categories
 from watchybench.importers.shared import EVEN_ODDS, by_link, custom_objective, oracle, refuse_unknown
 from watchybench.model.arrays import Rows
@@ -22,6 +31,7 @@ from watchybench.model.trained import Trained
 
 _ZERO = float(np.float32(1e-35))
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_IN_NUMBERS = b"0123456789+-.eE infa"
 _LINKS = by_link(
     identity="regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
     sigmoid="binary multiclassova cross_entropy",
@@ -77,13 +87,18 @@ class _Trees:
         tests = leaves - 1
 
         def numbers(key: str, count: int, kind: type = float) -> np.ndarray:
-            found: np.ndarray = np.array(fields[key].split() if count else [], dtype=kind)
+            text = fields[key] if count else ""
+            if text.encode().translate(None, _IN_NUMBERS):  # Python reads more ways of writing one.
+                raise ValueError(f"a tree's {key} holds something other than numbers")
+            found: np.ndarray = np.array(text.split(), dtype=kind)
             if len(found) != count:
                 raise ValueError(f"a tree's {key} has {len(found)} entries, not {count}")
             return found
 
         def children(key: str) -> np.ndarray:
             child = numbers(key, tests, int)
+            if (child >= tests).any():
+                raise damaged("a tree points to a node that it does not have")
             return np.append(np.where(child < 0, tests + ~child, child), np.full(leaves, -1))
 
         feature, kind = numbers("split_feature", tests, int), numbers("decision_type", tests, int)
@@ -101,6 +116,8 @@ class _Trees:
         if not by_number.all():
             bounds = numbers("cat_boundaries", int(fields["num_cat"]) + 1, int)
             words = numbers("cat_threshold", bounds[-1], int).astype("<u4")
+            if bounds[0] or (np.diff(bounds) < 0).any() or not (stored[~by_number] >= 0).all():
+                raise damaged("a tree's categories do not match its tests")
             for node in np.flatnonzero(~by_number).tolist():
                 bitmap = words[bounds[int(stored[node])] : bounds[int(stored[node]) + 1]].view(np.uint8)
                 sets[node] = tuple(np.flatnonzero(np.unpackbits(bitmap, bitorder="little")).tolist())
@@ -148,6 +165,8 @@ def from_text(text: str, wrapper: Any = None) -> Trained:
     link = _link(objective)
     count = within(int(header["max_feature_idx"]) + 1, MAX_FEATURES, "features")
     outputs = within(int(header["num_tree_per_iteration"]), MAX_OUTPUTS, "outputs")
+    if not outputs or int(header["num_class"]) != outputs:
+        raise damaged("its trees in each round do not match its classes")
     if len(blocks) % outputs or len(header.get("tree_sizes", "").split()) not in (0, len(blocks)):
         raise ValueError("it holds another number of trees than it declares")
     weight = outputs / len(blocks) if "average_output" in header and blocks else 1.0

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from watchybench.errors import InputError
 from watchybench.model.arrays import Doubles, Rows
+from watchybench.resources import install_command
 
 EVEN_ODDS = {
     "identity": 0.5,
@@ -50,11 +51,14 @@ def singles(values: ArrayLike) -> Doubles:
         return np.asarray(values, dtype=np.float32).astype(np.float64)
 
 
-def require(module: str, purpose: str) -> Any:
-    package = module.partition(".")[0]
+def refuse_absent(package: str, purpose: str) -> None:
     if not find_spec(package):
         name = "scikit-learn" if package == "sklearn" else package
-        raise InputError(f"{purpose} needs {name}: pip install {name}")
+        raise InputError(f"{purpose} needs {name}: {install_command(name)}")
+
+
+def require(module: str, purpose: str) -> Any:
+    refuse_absent(module.partition(".")[0], purpose)
     return import_module(module)
 
 

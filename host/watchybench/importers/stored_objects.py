@@ -3,6 +3,8 @@
 import io
 import warnings
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from watchybench.errors import InputError
@@ -25,16 +27,23 @@ followed."""
 _PACKAGES = ("sklearn._loss.",)
 
 
-def from_skops(data: bytes) -> Any:
+@contextmanager
+def opened_zip(data: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            within(
-                sum(entry.file_size for entry in archive.infolist()), MAX_FILE_BYTES, "bytes once unpacked"
-            )
-            if "schema.json" not in archive.namelist():
-                raise ValueError("it is a zip archive, but not one of skops")
-    except zipfile.BadZipFile as error:
+            within(sum(one.file_size for one in archive.infolist()), MAX_FILE_BYTES, "bytes once unpacked")
+            yield archive
+    except (MemoryError, InputError):
+        raise
+    except Exception as error:  # Each way of compressing has error types of its own.
         raise ValueError("it is a zip archive that is broken or ends early") from error
+
+
+def from_skops(data: bytes) -> Any:
+    with opened_zip(data) as archive:
+        names = archive.namelist()
+    if "schema.json" not in names:
+        raise ValueError("it is a zip archive, but not one of skops")
     skops = require("skops.io", "Reading a .skops file")
     try:
         needed = skops.get_untrusted_types(data=data)

@@ -13,7 +13,7 @@ import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.importers import tmva_file
-from watchybench.importers.assembly import Tree, assemble
+from watchybench.importers.assembly import Tree, assemble, refuse_overflow
 from watchybench.importers.networks import tmva as networks
 from watchybench.importers.shared import singles
 from watchybench.importers.tmva_file import Range
@@ -138,4 +138,5 @@ def from_xml(data: bytes) -> Trained:
     for span in reversed(list(_ranges(setup))):
         if span.kind == "Variable" or analysis == "Regression":
             forest = _without(span, forest)
+    refuse_overflow(forest)
     return Trained(forest, None)

@@ -109,7 +109,7 @@ def two_classes(setup: Element) -> tuple[str, str]:
     """The background, then the signal."""
     names = class_names(setup)
     signal = "Signal" if "Signal" in names else names[0]
-    return next(name for name in [*names, "Background"] if name != signal), signal
+    return next((name for name in names if name != signal), "Background"), signal
 
 
 def transforms(setup: Element) -> Iterator[tuple[Element, list[tuple[str, int]]]]:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from watchybench.errors import InputError
-from watchybench.importers import ubjson
+from watchybench.importers import ubjson, xgboost_checks
 from watchybench.importers.assembly import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, Tree, assemble, within
 from watchybench.importers.shared import EVEN_ODDS, by_link, custom_objective, oracle, refuse_unknown, singles
 from watchybench.model.arrays import Doubles, Rows
@@ -223,6 +223,7 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
         targets=((0, 1),) * outputs if two_classes and outputs > 1 else (),
     )
     forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs, version))
+    xgboost_checks.refuse_damage(model, outputs)
     judge = oracle("xgboost", outputs, _asker(data, rounds, missing)) if _can_judge(version) else None
     return Trained(forest, judge, sums_in_float32=True)
 

@@ -35,6 +35,8 @@ class Device:
             raise WrongImageError(f"{stream.name} runs another model or version than the one just built.")
         numbers: tuple[int, ...] = _GREETING.unpack(greeting)[2:]
         self.payload_bytes, self.rows_bytes, unit, self.ticks_per_second, units_per_second = numbers
+        if unit >= len(_UNITS) or self.payload_bytes < len(greeting) or not all(numbers[-2:]):
+            raise self.conversation.failure("sent a greeting that makes no sense")
         self.unit = _UNITS[unit]
         self.units_per_tick = units_per_second / self.ticks_per_second
         self._loaded = b""
@@ -74,6 +76,6 @@ class Device:
         """Whole passes over the first `rows` rows. `pass_seconds` is about how long one takes."""
         request = struct.pack("<3I", slot, rows, round(seconds * 1e6))
         reply = self.conversation.ask(Kind.TIME, request, seconds + 4 * pass_seconds)
-        if len(reply) != _TIMING.size:
-            raise self.conversation.failure("sent a timing of the wrong size")
-        return Timing(*_TIMING.unpack(reply))
+        if len(reply) != _TIMING.size or not (timing := Timing(*_TIMING.unpack(reply))).passes:
+            raise self.conversation.failure("sent a timing that makes no sense")
+        return timing

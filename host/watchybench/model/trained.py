@@ -20,6 +20,8 @@ class Trained:
     """Whether the oracle's own rounding must be allowed for."""
     folds: "Folds | None" = None
     """Where there is a model for each fold. `model` is then the mean of their margins."""
+    flash: int | None = None
+    """The `--flash` that `train` made it for."""
 
     @property
     def forest(self) -> Forest:

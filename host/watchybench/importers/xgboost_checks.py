@@ -1,0 +1,57 @@
+"""What XGBoost takes on trust in a model. Where it does not hold, XGBoost crashes or walks other trees."""
+
+from typing import Any
+
+import numpy as np
+
+from watchybench.importers.assembly import damaged
+from watchybench.model.arrays import Ints
+from watchybench.model.evaluate import CODE_LIMIT
+
+
+def _joined(trees: list[Any], field: str, sizes: list[int]) -> Ints:
+    if [len(tree[field]) for tree in trees] != sizes:
+        raise damaged("a tree's arrays differ in length")
+    return np.concatenate([np.asarray(tree[field], dtype=np.int64) for tree in trees])
+
+
+def _links_agree(trees: list[Any]) -> bool:
+    """XGBoost takes the right child to follow the left one, and follows `parents` as it loads."""
+    sizes = [int(tree["tree_param"]["num_nodes"]) for tree in trees]
+    left, right, parents = (
+        _joined(trees, name, sizes) for name in ("left_children", "right_children", "parents")
+    )
+    size, start = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
+    node = np.arange(len(left)) - start
+    inside = ((node == 0) | ((parents >= 0) & (parents < size))) & ((left == -1) | (left > 0))
+    tests = np.flatnonzero(left > 0)
+    if not (inside.all() and ((right == left + 1) & (right < size))[tests].all()):
+        return False
+    return all((parents[(start + child)[tests]] == node[tests]).all() for child in (left, right))
+
+
+def _sets_agree(tree: dict[str, Any]) -> bool:
+    if not len(tree.get("categories_nodes", ())):
+        return True
+    sizes, codes = np.asarray(tree["categories_sizes"]), np.asarray(tree["categories"])
+    return (
+        np.array_equal(tree["categories_nodes"], np.flatnonzero(tree["split_type"]))
+        and np.array_equal(np.cumsum([0, *sizes]), [*tree["categories_segments"], len(codes)])
+        and bool((sizes >= 0).all() and ((codes >= 0) & (codes < CODE_LIMIT)).all())
+    )
+
+
+def refuse_damage(model: dict[str, Any], outputs: int) -> None:
+    """Of every tree, since XGBoost also loads those that early stopping leaves unused."""
+    trees = model["trees"]
+    if [tree["id"] for tree in trees] != list(range(len(trees))) or len(model["tree_info"]) != len(trees):
+        raise damaged("its trees are not numbered in order")
+    rounds = np.asarray(model.get("iteration_indptr", [0, len(trees)]))
+    if rounds[0] != 0 or rounds[-1] != len(trees) or (np.diff(rounds) < 0).any():
+        raise damaged("its rounds do not add up to its trees")
+    if {int(tree["tree_param"]["size_leaf_vector"]) for tree in trees} - {0, 1, outputs}:
+        raise damaged("its leaves do not match its outputs")
+    if trees and not _links_agree(trees):
+        raise damaged("a tree's parents and children disagree")
+    if not all(map(_sets_agree, trees)):
+        raise damaged("a tree's categories do not match its tests")

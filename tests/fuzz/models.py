@@ -1,0 +1,94 @@
+"""Model files: seeds from the other tests, and what must hold of any that is accepted."""
+
+import json
+import lzma
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from support.rows import edge_rows
+from support.trainers import saved
+from watchybench import boards, exactness, importers
+from watchybench.codegen.strategies import generate
+from watchybench.compiler.request import Request
+from watchybench.importers.archive import Archive, Member
+from watchybench.model import evaluate
+from watchybench.model.network import Network
+
+TESTS = Path(__file__).parents[1]
+_compiled = set()
+
+
+def check(path):
+    trained = importers.load(path)
+    model = trained.model
+    if len(model.signature.features) * model.signature.outputs > 20_000:
+        return  # Within the limits, and slow with good reason.
+    rows = model.synthetic_rows(4) if isinstance(model, Network) else edge_rows(model, 60, inf=False)
+    margins = evaluate.margins(model, rows)
+    expected = exactness.expect(trained, rows)
+    assert not expected.mismatches("margins", margins), "It disagrees with its trainer."
+    if model.digest not in _compiled:
+        _compiled.add(model.digest)
+        strategy = "small" if not isinstance(model, Network) and len(_compiled) % 4 else "fast"
+        for text in generate(model, Request(boards.board("watchy-v3"), strategy)).files.values():
+            text.encode()
+
+
+def of_library(library, ending):
+    def seeds(folder):
+        from support.kinds import KINDS
+
+        with warnings.catch_warnings(action="ignore"):
+            return [
+                (path.name, path.read_bytes())
+                for name, train in KINDS.items()
+                if name.startswith(library)
+                for path in saved(train()[0], folder)
+                if path.suffix == ending
+            ]
+
+    return seeds
+
+
+def tmva_forests(folder):
+    fixtures = json.loads(lzma.decompress((TESTS / "models/tmva/fixtures.json.xz").read_bytes()))
+    return [("m.xml", one["xml"].encode()) for one in fixtures.values() if "rows" in one]
+
+
+def tmva_networks(folder):
+    fixtures = json.loads(lzma.decompress((TESTS / "networks/fixtures/tmva.json.xz").read_bytes()))
+    return [("m.xml", one["xml"].encode()) for one in fixtures["models"].values()]
+
+
+def onnx_graphs(folder):
+    from skl2onnx import to_onnx
+    from sklearn import neural_network, pipeline, preprocessing
+
+    from networks.test_onnx import TORCH, WINDOWS
+
+    graphs = [make().model() for make in WINDOWS.values()]
+    x = np.random.default_rng(0).normal(size=(12, 3)).astype(np.float32)
+    for classes in (["no", "yes"], [3, 7, 9]):
+        steps = preprocessing.StandardScaler(), neural_network.MLPClassifier((4,), max_iter=2, random_state=0)
+        with warnings.catch_warnings(action="ignore"):
+            graphs.append(to_onnx(pipeline.make_pipeline(*steps).fit(x, np.resize(classes, 12)), x))
+    exports = [TORCH[name].tobytes() for name in TORCH if name.endswith((".script", ".dynamo"))]
+    return [("m.onnx", data) for data in [*exports, *(graph.SerializeToString() for graph in graphs)]]
+
+
+def archives(folder):
+    from support.kinds import KINDS
+
+    found = [(TESTS / "training/version1.wb").read_bytes()]
+    for name in ("xgboost-categories", "xgboost-softprob", "lightgbm-binary"):
+        path = saved(KINDS[name]()[0], folder)[-1]
+        forest, file = importers.load(path).forest, path.read_bytes()
+        features = tuple(replace(one, name=f"x{i}") for i, one in enumerate(forest.signature.features))
+        classes = forest.signature.classes
+        tensors = Member((file, file), (0, 1) * forest.trees)
+        found.append(Archive(features, classes, (tensors,)).packed(None))
+        found.append(Archive(features, classes, (Member((file,)),) * 2, "id", 16384).packed(None))
+    return [("m.wb", data) for data in found]

@@ -1,0 +1,175 @@
+"""What the fuzzer found: input that crashed, was misread, or got more than one line."""
+
+import json
+import re
+import struct
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn import ensemble
+
+from fuzz import models, replies
+from support.boosters import chain_document
+from support.kinds import KINDS
+from support.trainers import saved
+from watchybench import boards, importers, partitions
+from watchybench.errors import DeviceError, InputError
+from watchybench.link.frames import REPLY, Frame, Kind, encode
+from watchybench.sizes import parse_size
+from watchybench.tables import read_frame
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.fixture
+def refused(tmp_path):
+    def refused(content, cause):
+        content = json.dumps(content) if isinstance(content, dict) else content
+        (tmp_path / "model").write_bytes(content.encode() if isinstance(content, str) else content)
+        with pytest.raises(InputError, match=cause) as caught:
+            importers.load(tmp_path / "model")
+        assert str(caught.value).isprintable()
+        assert len(str(caught.value)) < 1000
+
+    return refused
+
+
+@pytest.fixture
+def file_of(tmp_path):
+    def file_of(kind, ending):
+        return next(path for path in saved(KINDS[kind]()[0], tmp_path) if path.suffix == ending).read_bytes()
+
+    return file_of
+
+
+def changed(document, path, value):
+    """`path` is keys and indexes between dots."""
+    *outer, last = (int(key) if key.lstrip("-").isdigit() else key for key in path.split("."))
+    inner = document
+    for key in outer:
+        inner = inner[key]
+    inner[last] = value
+    return document
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "value", "cause"),
+    [
+        ("softprob", "trees.0.parents.1", 2**30, "parents and children"),
+        ("softprob", "trees.0.parents.3", 0, "parents and children"),
+        ("softprob", "trees.0.left_children.-1", -2, "does not have"),
+        ("softprob", "trees.1.id", 0, "not numbered in order"),
+        ("softprob", "iteration_indptr.1", 5000, "rounds do not add up"),
+        ("early-stop", "trees.-1.parents.1", -7, "parents and children"),
+        ("categories", "trees.0.categories_segments.0", 2**63 - 1, "categories do not match"),
+        ("categories", "trees.0.categories_sizes.-1", 5000, "categories do not match"),
+    ],
+)
+def test_what_would_crash_xgboost(refused, file_of, kind, path, value, cause):
+    document = json.loads(file_of(f"xgboost-{kind}", ".json"))
+    refused(changed(document, f"learner.gradient_booster.model.{path}", value), cause)
+
+
+def test_children_that_xgboost_would_not_swap(refused):
+    tree = (document := chain_document(1))["learner"]["gradient_booster"]["model"]["trees"][0]
+    tree["left_children"][0], tree["right_children"][0] = 2, 1
+    refused(document, "parents and children")
+
+
+@pytest.mark.parametrize("name", ["\x1b[2J", "a" * 5000, "a\nb"], ids=["escape", "long", "lines"])
+def test_a_quoted_name_stays_one_short_line(refused, name):
+    refused(changed(chain_document(1), "learner.gradient_booster.name", name), "no trees")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (r"split_feature=\d", "split_feature=\N{ARABIC-INDIC DIGIT THREE}", "other than numbers"),
+        (r"leaf_value=\S+", "leaf_value=1_0", "other than numbers"),
+        (r"(left_child=[\d ]*)-1\b", r"\g<1>6", "does not have"),
+        ("num_class=1", "num_class=2", "do not match its classes"),
+        ("cat_boundaries=0", "cat_boundaries=-1", "categories do not match"),
+    ],
+)
+def test_what_lightgbm_would_read_otherwise(refused, file_of, old, new, cause):
+    refused(re.sub(old, new, file_of("lightgbm-categories", ".txt").decode(), count=1), cause)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "cause"),
+    [
+        ("oblivious_trees.0.splits.0.border", 0.125, "split_index"),
+        ("oblivious_trees.0.splits.0.split_index", 5000, "split_index"),
+        ("features_info.float_features.0.borders", [2.0, 1.0], "borders are not in order"),
+        ("features_info.float_features.0.flat_feature_index", 1, "not numbered in order"),
+    ],
+)
+def test_what_catboost_would_read_otherwise(refused, file_of, path, value, cause):
+    refused(changed(json.loads(file_of("catboost-binary", ".json")), path, value), cause)
+
+
+def test_a_cbm_file_that_catboost_cannot_load(refused, file_of):
+    data = file_of("catboost-binary", ".cbm")
+    refused(data[:8] + bytes(len(data) - 8), "CatBoost cannot load it|damaged")
+
+
+def test_a_leaf_that_scikit_learn_would_walk_through(refused):
+    model = ensemble.GradientBoostingRegressor(n_estimators=1, max_depth=1).fit([[0], [1]], [0, 1])
+    model.estimators_[0, 0].tree_.children_left[1] = -(2**40)
+    refused(skops.io.dumps(model), "does not have")
+
+
+def test_a_tmva_model_with_one_class_name(tmp_path):
+    (_, text), *_ = models.tmva_networks(tmp_path)
+    (tmp_path / "m.xml").write_bytes(re.sub(rb'<Class Name="Signal"[^>]*>', b"", text))
+    assert len(importers.load(tmp_path / "m.xml").model.signature.classes) == 2
+
+
+@pytest.mark.parametrize("at", [6, 8, 10], ids=["version", "encrypted", "method"])
+def test_a_zip_that_python_cannot_open(refused, at):
+    data = bytearray((Path(__file__).parents[1] / "training/version1.wb").read_bytes())
+    data[data.index(zipfile.stringCentralDir) + at] = 99
+    refused(bytes(data), "broken or ends early")
+
+
+def test_damaged_binary_tables(tmp_path):
+    np.save(path := tmp_path / "t.npy", np.array([("abc",)], [("word", "U3")]))
+    whole = path.read_bytes()
+    for data in (whole.replace(b"}", b" "), whole[:-4] + b"\xff" * 4):
+        path.write_bytes(data)
+        with pytest.raises(InputError, match="Cannot read"):
+            read_frame(path)
+    pd.DataFrame({"word": ["quux"]}).to_parquet(path := tmp_path / "t.parquet", compression=None)
+    path.write_bytes(path.read_bytes().replace(b"quux", b"qu\xffx"))
+    with pytest.raises(InputError, match="Cannot read"):
+        read_frame(path)
+
+
+def test_sizes_that_come_to_nothing(tmp_path):
+    with pytest.raises(InputError, match="not a size"):
+        parse_size("96.000")
+    (tmp_path / "p.csv").write_text("f, app, factory, , 0\n")
+    with pytest.raises(InputError, match="size 0"):
+        partitions.app_partition(boards.board("watchy-v3"), tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize(
+    ("payload_bytes", "unit", "rate", "passes"),
+    [(4, 1, 1, 1), (2048, 3, 1, 1), (2048, 1, 0, 1), (2048, 1, 1, 0)],
+)
+def test_a_device_that_talks_nonsense(tmp_path, payload_bytes, unit, rate, passes):
+    payloads = {
+        Kind.HELLO: struct.pack("<I16x5I", 1, payload_bytes, 4096, unit, rate, rate),
+        Kind.LOAD: b"",
+        Kind.PREDICT: bytes(12),
+        Kind.COUNT: bytes(4),
+        Kind.TIME: struct.pack("<3Q", passes, 1, 1),
+    }
+    wire = b"".join(encode(Frame(kind | REPLY, 0, 0, payload)) for kind, payload in payloads.items())
+    (tmp_path / "replies").write_bytes(wire)
+    with pytest.raises(DeviceError, match="makes no sense"):
+        replies.check(tmp_path / "replies")

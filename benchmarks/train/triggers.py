@@ -22,7 +22,7 @@ from watchybench.training.data import Columns, Data, load
 
 TREES = (10, 25, 50, 75, 100, 125, 5000)
 COMPILED = (10, 50, 125, 5000)
-ENSEMBLES = [(count, "1MiB") for count in range(1, 7)] + [(6, "1GiB")]
+ENSEMBLES = [(count, "16MiB") for count in range(1, 7)] + [(6, "1MiB"), (6, "1GiB")]
 TIMED_ROWS, CHECKED_ROWS = 60_000, 2000
 PLOT = Path(__file__).parents[2] / "docs" / "tensors.svg"
 # CatBoost's Python package has no C interface. The vector is reused, to time only CatBoost's own work.

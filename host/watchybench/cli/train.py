@@ -1,6 +1,7 @@
 """`watchybench train`."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -33,7 +34,8 @@ def train(
         str | None, _option("--learner", "L", "xgboost, lightgbm, catboost or mlp. [default: xgboost]")
     ] = None,
     task: Annotated[
-        Literal["classify", "regress"] | None, typer.Option("--task", help="[default: from the label]")
+        Literal["classify", "regress"] | None,
+        typer.Option("--task", help="What the label is. [default: guessed from it]"),
     ] = None,
     group: Annotated[
         str | None, _option("--group", "COLUMN", "Rows that share a value stay on one side of each split.")
@@ -50,12 +52,25 @@ def train(
         int | None,
         _option("--trees", "N", "Rounds of boosting. [default: as many as help]", min=1, max=100_000),
     ] = None,
-    depth: Annotated[int | None, _option("--depth", "N", "[default: 6, or searched]", min=1, max=16)] = None,
+    depth: Annotated[
+        int | None,
+        _option(
+            "--depth", "N", "The most tests from a root to a leaf. [default: 6, or searched]", min=1, max=16
+        ),
+    ] = None,
     bins: Annotated[
-        int | None, _option("--bins", "N", "[default: 256, or searched]", min=3, max=1024)
+        int | None,
+        _option(
+            "--bins",
+            "N",
+            "The most ranges that a feature is cut into. [default: 256, or searched]",
+            min=3,
+            max=1024,
+        ),
     ] = None,
     rate: Annotated[
-        float | None, _option("--learning-rate", "X", "[default: 0.1, or searched; 0.003 for mlp]")
+        float | None,
+        _option("--learning-rate", "X", "The size of each step. [default: 0.1, or searched; 0.003 for mlp]"),
     ] = None,
     hidden: Annotated[str | None, _option("--hidden", "N,N", "An MLP's layers. [default: 64,32]")] = None,
     board: Annotated[
@@ -145,6 +160,8 @@ def _show(job: "Job", outcome: "Outcome") -> None:
         settings = ", ".join(
             f"{name.replace('_', ' ')} {value:g}" for name, value in made.settings.items() if value
         )
+        if data.outputs > 1 and "rounds" in made.settings and job.learner != "catboost":
+            settings = settings.replace(",", f" ({made.settings['rounds'] * data.outputs:g} trees),", 1)
         cost = f"; {describe(made.costs)} on {job.chip.name}" if made.costs else ""
         if settings:
             terminal.emit(f"{f'Fold {fold}' if outcome.fold_by else 'Model'}: {settings}{cost}.")
@@ -172,7 +189,15 @@ def _show(job: "Job", outcome: "Outcome") -> None:
     )
     terminal.emit(f"Wrote {job.out}{kept}" + (f", and the plot {job.plot_path}." if job.plot_path else "."))
     if job.has_budget:
-        flash = "" if job.flash is None else f" --flash {job.flash}"
-        terminal.emit(
-            f"Export it with --board {job.chip.name}{flash} and --data, to get the plan that was costed."
-        )
+        given = {
+            "model": job.out,
+            "data": job.table,
+            "board": job.board,
+            "ram": job.ram,
+            "output": job.output,
+        }
+        words = [
+            word for name, value in given.items() if value is not None for word in (f"--{name}", str(value))
+        ]
+        terminal.emit("This exports the plan that was costed:")
+        terminal.emit(f"  watchybench export {shlex.join(words)} --format c --out model/")

@@ -42,6 +42,7 @@ class Data:
     ids: "Ids | None" = None
     signal: int = 1
     """Of two classes, the one that a trigger should keep."""
+    weights: Doubles | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,6 +55,7 @@ class Data:
             groups=self.groups[chosen],
             events=None if self.events is None else self.events[chosen],
             ids=None if self.ids is None else self.ids[chosen],
+            weights=None if self.weights is None else self.weights[chosen],
         )
 
     @property

@@ -146,7 +146,7 @@ def train(job: Job) -> tuple[Outcome, list[str]]:
             outcome = run.cross_validated(data, recipe, job.folds, loaded.fold_by, job.seed, job.jobs)
         else:
             outcome = run.held_out(data, recipe, job.seed, job.jobs)
-    files = {job.out: outcome.file()}
+    files = {job.out: outcome.file(job.flash)}
     if job.plot_path:
         from watchybench.training import plot
 

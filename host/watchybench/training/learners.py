@@ -14,6 +14,7 @@ from watchybench.errors import InputError
 from watchybench.importers.shared import one_line, require
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.training import perceptron
+from watchybench.training.borders import Borders
 from watchybench.training.data import Data
 
 _PATIENCE = 25
@@ -55,8 +56,9 @@ def _weighted(data: Data) -> tuple[Rows, Doubles, Doubles | None]:
     """A class that a split lacks gets a row of next to no weight, so that each model has every output."""
     absent = np.setdiff1d(np.arange(len(data.classes or ())), data.labels)
     if not len(absent):
-        return data.rows, data.labels, None
-    weights = np.append(np.ones(len(data)), np.full(len(absent), _NEXT_TO_NOTHING))
+        return data.rows, data.labels, data.weights
+    weights = np.ones(len(data)) if data.weights is None else data.weights
+    weights = np.append(weights, np.full(len(absent), _NEXT_TO_NOTHING))
     return np.vstack([data.rows, data.rows[[0] * len(absent)]]), np.append(data.labels, absent), weights
 
 
@@ -148,27 +150,27 @@ def _cut_lightgbm(lightgbm: Any, file: bytes, rounds: int) -> bytes:
     return str(lightgbm.Booster(model_str=file.decode()).model_to_string(rounds)).encode()
 
 
-def catboost_fit(
+def _catboost(
     catboost: Any,
     data: Data,
     settings: Settings,
     watched: Data | None,
     baselines: tuple[Doubles, Doubles] | None = None,
-    **more: object,
+    borders: Borders | None = None,
 ) -> Fitted:
-    """`baselines` are the margins to improve on, for both sets of rows. Categories are tested by their codes,
-    since CatBoost's own statistics of them cannot be compiled."""
+    """`baselines` are the margins to improve on, for both sets of rows, and `borders` the only tests to make.
+    Categories are tested by their codes, since CatBoost's own statistics of them cannot be compiled."""
     rows, labels, weights = _weighted(data)
     start = watched_start = None
     if baselines is not None:
         start = np.vstack([baselines[0], baselines[0][[0] * (len(rows) - len(data))]])
         watched_start = baselines[1]
+    unused = [one for one in range(len(data.features)) if borders and one not in borders]
     model = catboost.CatBoost(
         {
             "loss_function": _objective(data, "RMSE", "Logloss", "MultiClass"),
             "iterations": settings.rounds,
             "depth": settings.depth,
-            "border_count": settings.bins - 1,
             "learning_rate": settings.rate,
             "random_seed": settings.seed,
             "thread_count": settings.threads or -1,
@@ -176,7 +178,7 @@ def catboost_fit(
             "allow_const_label": True,
             "logging_level": "Silent",
         }
-        | more
+        | ({"ignored_features": unused} if borders else {"border_count": settings.bins - 1})
     )
 
     def pool(rows: Rows, labels: Doubles, **others: object) -> Any:
@@ -184,12 +186,19 @@ def catboost_fit(
             rows, labels.astype(np.int64) if data.classes else labels, thread_count=1, **others
         )
 
-    model.fit(
-        pool(rows, labels, weight=weights, baseline=start),
-        eval_set=None if watched is None else pool(watched.rows, watched.labels, baseline=watched_start),
-        early_stopping_rounds=None if watched is None else _PATIENCE,
-    )
+    table = pool(rows, labels, weight=weights, baseline=start)
     with tempfile.TemporaryDirectory() as folder:
+        if borders:
+            # An unused feature needs a line too, or CatBoost refuses its missing values.
+            cuts = sorted((dict.fromkeys(unused, np.zeros(1)) | borders).items())
+            lines = (f"{feature}\t{cut!r}\tMin\n" for feature, own in cuts for cut in own.tolist())
+            (path := Path(folder, "borders.tsv")).write_text("".join(lines))
+            table.quantize(unused, input_borders=os.fspath(path))
+        model.fit(
+            table,
+            eval_set=None if watched is None else pool(watched.rows, watched.labels, baseline=watched_start),
+            early_stopping_rounds=None if watched is None else _PATIENCE,
+        )
         model.save_model(os.fspath(path := Path(folder, "model.json")), format="json")
         document = json.loads(path.read_bytes())
     # The rest is a log of this run, with its time and an id of its own.
@@ -210,7 +219,7 @@ def _mlp(sklearn: Any, data: Data, settings: Settings, watched: Data | None) -> 
 LEARNERS = {
     "xgboost": Learner("xgboost", _xgboost, _cut_xgboost),
     "lightgbm": Learner("lightgbm", _lightgbm, _cut_lightgbm),
-    "catboost": Learner("catboost", catboost_fit, _cut_catboost),
+    "catboost": Learner("catboost", _catboost, _cut_catboost),
     "mlp": Learner("sklearn", _mlp, None),
 }
 

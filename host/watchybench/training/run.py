@@ -59,9 +59,10 @@ class Outcome:
             ],
         }
 
-    def file(self) -> bytes:
+    def file(self, flash: int | None) -> bytes:
         members = tuple(made.member for made in self.made)
-        return Archive(self.data.features, self.data.classes, members, self.fold_by).packed(self.report())
+        archive = Archive(self.data.features, self.data.classes, members, self.fold_by, flash)
+        return archive.packed(self.report())
 
 
 def held_out(data: Data, recipe: Recipe, seed: int = 0, threads: int | None = None) -> Outcome:

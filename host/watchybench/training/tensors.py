@@ -4,7 +4,7 @@ BDT-based models").
 A CatBoost model with few bins is the first tensor, however many trees it has. A random search then trains
 models on its residuals for the other tensors, and the best on a separate split that fits the memory wins.
 Half of the trials are the slides': one model, whose trees each join the most similar tensor. The other half
-draw a grid of bins for each tensor that is sure to fit, and boost on the grids in turn.
+draw a grid for each tensor from what those before it missed, and boost on the grids in turn.
 """
 
 import math
@@ -23,9 +23,9 @@ from watchybench.compiler.trained_tensors import groups_of, origins
 from watchybench.errors import FitError, InputError
 from watchybench.importers.archive import Member
 from watchybench.model.arrays import Doubles
-from watchybench.model.forest import LEAF
 from watchybench.sizes import KIB, format_size
-from watchybench.training import learners, quality, splits
+from watchybench.training import borders, distillation, learners, quality, splits
+from watchybench.training.borders import Borders
 from watchybench.training.data import Data
 from watchybench.training.learners import Fitted, Settings
 from watchybench.training.recipe import Made, Trial, opened
@@ -34,9 +34,10 @@ SELECT_ONE_IN = 3
 """Of the rows that are not for testing, which gives the slides' halves and quarters."""
 _BASELINES = 4
 _VALUE_BYTES = 4
-_MOST_BINS = 32
-_LONE_ROUNDS, _BASELINE_ROUNDS, _MERGED_ROUNDS = 200, 15, 150
+_LONE_ROUNDS, _BASELINE_ROUNDS, _MERGED_ROUNDS, _GRIDDED_ROUNDS = 300, 30, 150, 600
 _TURNS = 3
+_RATE = 0.3
+_PROBE = Settings(rounds=30, bins=128, rate=0.25)
 _CHIP_FILL, _CHIP_CODE_BYTES = 0.92, 3 * KIB
 _CELLS_A_ROW = 4096
 """Beyond this many cells for each training row, a finer grid only costs memory."""
@@ -48,6 +49,7 @@ class _Partial:
 
     member: Member
     margins: tuple[Doubles, Doubles] | None = None
+    first_grid: Borders | None = None
 
     @property
     def tensors(self) -> int:
@@ -61,15 +63,15 @@ class _Search:
     count: int
     memory: int
     """For the cells alone."""
-    worth: Doubles
-    """How much each feature matters."""
     metric: str
     seed: int
 
-    def _fit(self, before: _Partial, settings: Settings, **more: object) -> Fitted:
+    def _fit(
+        self, before: _Partial, settings: Settings, watched: Data | None = None, grid: Borders | None = None
+    ) -> Fitted:
         settings = replace(settings, threads=1)
         return learners.fit(
-            "catboost", self.training, settings, self.selection, baselines=before.margins, **more
+            "catboost", self.training, settings, watched, baselines=before.margins, borders=grid
         )
 
     def _extended(self, before: _Partial, file: bytes, tensor_of_tree: list[int]) -> _Partial:
@@ -80,47 +82,31 @@ class _Search:
         if before.margins:
             first, second = first + before.margins[0], second + before.margins[1]
         member = Member((*before.member.files, file), (*before.member.tensor_of_tree, *tensor_of_tree))
-        return _Partial(member, (first, second))
+        return replace(before, member=member, margins=(first, second))
 
-    def _grid(self, cells: float, random: np.random.Generator, spread: float) -> list[int]:
-        """Bins for each feature. A feature's error goes as its worth over its bins squared."""
-        worth = self.worth * random.lognormal(0, spread, len(self.worth))
-        bins = np.ones(len(worth), np.int64)
-        # A missing value has a border of its own, which CatBoost counts among those it is allowed.
-        most = np.array([min(_MOST_BINS, len(np.unique(column))) for column in self.training.rows[:5000].T])
-        while True:
-            gains = worth * (1 / bins**2 - 1 / (bins + 1) ** 2) / np.log1p(1 / bins)
-            open_ = (bins < most) & (worth > 0) & (np.prod(bins, dtype=float) * (bins + 1) / bins <= cells)
-            if not open_.any():
-                return [int(each) for each in bins]
-            bins[np.where(open_, gains, -1).argmax()] += 1
-
-    def _quantisation(self, room: float, random: np.random.Generator, spread: float) -> dict[str, object]:
-        """CatBoost's parameters for a tensor of at most `room` bytes. They always give the same borders."""
+    def _grid(self, before: _Partial, room: float, usual_bins: float, random: np.random.Generator) -> Borders:
+        """For a tensor of at most `room` bytes, from a quick model of what `before` gets wrong."""
         cells = min(room / (_VALUE_BYTES * self.training.outputs), _CELLS_A_ROW * len(self.training))
-        bins = self._grid(cells, random, spread)
-        if max(bins) < 2:
-            raise FitError(f"--memory leaves no room for {self.count} tensors, or no column varies.")
-        return {
-            "ignored_features": [feature for feature, count in enumerate(bins) if count == 1],
-            "per_float_feature_quantization": [
-                f"{feature}:border_count={count - 1}" for feature, count in enumerate(bins) if count > 1
-            ],
-            "feature_border_type": str(random.choice(["Median", "GreedyLogSum", "UniformAndQuantiles"])),
-        }
+        probe = opened(self.training, Member((self._fit(before, _PROBE).file,))).forest
+        if not (grid := borders.drawn(probe, cells, usual_bins, random)):
+            raise FitError(f"--memory leaves no room for {self.count} tensors, or no column tells the label.")
+        return grid
+
+    def _boosted(self, before: _Partial, tensor: int, settings: Settings, grid: Borders) -> _Partial:
+        fitted = self._fit(before, settings, grid=grid)
+        return self._extended(before, fitted.file, [tensor] * fitted.rounds)
 
     def gridded(self, partial: _Partial, random: np.random.Generator) -> _Partial:
-        """The other tensors take turns to boost a little, so that each fits what its grid suits."""
-        others = range(partial.tensors, self.count)
-        room = (self.memory - self.cell_bytes(partial.member)) / len(others)
-        spread = random.uniform(1, 2.5)
-        grids = [self._quantisation(room, random, spread) for _ in others]
-        rounds = int(random.integers(150, 300)) // (_TURNS * len(others)) + 1
-        settings = Settings(rounds, depth=int(random.integers(5, 8)), rate=0.1)
-        for turn in range(_TURNS):
-            for tensor, grid in zip(others, grids, strict=True):
-                fitted = self._fit(partial, replace(settings, seed=turn), **grid)
-                partial = self._extended(partial, fitted.file, [tensor] * fitted.rounds)
+        """The tensors take turns to boost a little, so that each fits what its grid suits."""
+        assert partial.first_grid is not None
+        room = self.memory / self.count
+        grids, usual_bins = [partial.first_grid], random.uniform(6, 12)
+        settings = Settings(_GRIDDED_ROUNDS // (_TURNS * self.count), rate=_RATE)
+        for turn in range(1, _TURNS * self.count):
+            if turn < self.count:
+                grids.append(self._grid(partial, room, usual_bins, random))
+            tensor = turn % self.count
+            partial = self._boosted(partial, tensor, replace(settings, seed=turn), grids[tensor])
         return partial
 
     def merged(self, before: _Partial, random: np.random.Generator) -> _Partial:
@@ -132,7 +118,7 @@ class _Search:
             rate=float(random.uniform(0.12, 0.45)),
             seed=int(random.integers(1 << 30)),
         )
-        fitted = self._fit(before, settings)
+        fitted = self._fit(before, settings, self.selection)
         forest = opened(self.training, Member((fitted.file,))).forest
         ensemble = lower(forest, quantise(forest))
         trees, numbers = origins(forest, ensemble), np.zeros(forest.trees, np.int64)
@@ -152,10 +138,10 @@ class _Search:
     def baseline(self, number: int) -> tuple[_Partial, Trial]:
         """It stops early if there are other tensors, to leave them some work."""
         random, nothing = np.random.default_rng([self.seed, 0, number]), _Partial(Member(()))
-        rounds = _LONE_ROUNDS if self.count == 1 else _BASELINE_ROUNDS
-        settings = Settings(rounds, depth=int(random.integers(4, 8)), rate=0.15, seed=number)
-        fitted = self._fit(nothing, settings, **self._quantisation(self.memory / self.count, random, 0.5))
-        return self._judged(self._extended(nothing, fitted.file, [0] * fitted.rounds))
+        rounds, most_bins = (_LONE_ROUNDS, 6) if self.count == 1 else (_BASELINE_ROUNDS, 12)
+        grid = self._grid(nothing, self.memory / self.count, random.uniform(most_bins / 2, most_bins), random)
+        settings = Settings(rounds, rate=_RATE, seed=number)
+        return self._judged(self._boosted(replace(nothing, first_grid=grid), 0, settings, grid))
 
     def completed(self, job: tuple[_Partial, int]) -> tuple[_Partial, Trial]:
         first, number = job
@@ -172,21 +158,6 @@ class _Search:
 
     def rank(self, outcome: tuple[_Partial, Trial]) -> tuple[bool, float]:
         return not outcome[1].fits, quality.badness(outcome[1].validation, self.metric)
-
-
-def _worth(data: Data, seed: int) -> Doubles:
-    """From a quick model: the squared steps that each feature's tests make in the margins."""
-    file = learners.fit("catboost", data, Settings(rounds=40, bins=32, rate=0.25, seed=seed, threads=1)).file
-    forest = opened(data, Member((file,))).forest
-    means, worth = forest.value.copy(), np.zeros(len(data.features))
-    for level in reversed(forest.levels):
-        tests = level[forest.feature[level] != LEAF]
-        left, right = forest.left[tests], forest.right[tests]
-        share = forest.cover[left] / np.maximum(forest.cover[tests], 1e-300)
-        step = means[left] - means[right]
-        means[tests] = means[right] + share[:, None] * step
-        np.add.at(worth, forest.feature[tests], forest.cover[right] * share * (step**2).sum(axis=1))
-    return worth
 
 
 @dataclass(frozen=True)
@@ -206,9 +177,8 @@ class Tensors:
         cells = int(_CHIP_FILL * (self.memory - _CHIP_CODE_BYTES)) if self.chip else self.memory
         baselines, residuals = (_BASELINES, self.trials) if self.count > 1 else (self.trials, 0)
         with progress.step("Searching ensembles of tensors", baselines + residuals) as advance:
-            search = _Search(
-                training, selection, self.count, cells, _worth(training, self.seed), self.metric, self.seed
-            )
+            taught = distillation.taught(training, selection, self.seed)
+            search = _Search(taught, selection, self.count, cells, self.metric, self.seed)
             firsts, others = {}, {}
             for number, outcome in parallel.finished(search.baseline, range(baselines)):
                 firsts[number] = outcome

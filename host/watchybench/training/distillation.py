@@ -1,0 +1,51 @@
+"""More rows for a small table: copies moved a little, labelled by a model far too slow to ship.
+
+A tensor has many more cells than such a table has rows. Trained on these, its cells follow the teacher's
+smooth answer and not the noise of the few rows that fall in each.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from watchybench import exactness
+from watchybench.importers.archive import Member
+from watchybench.model.arrays import Rows
+from watchybench.training import learners
+from watchybench.training.data import Data
+from watchybench.training.recipe import opened
+
+_TEACHER = learners.Settings(rounds=2000, rate=0.03, threads=1)
+_MOST_COPIES, _ENOUGH_ROWS = 3, 100_000
+_MOVE = 0.25
+_LEAST_WEIGHT = 0.02
+
+
+def taught(data: Data, watched: Data, seed: int) -> Data:
+    """A table that has enough rows is given back as it is."""
+    copies = min(_MOST_COPIES, _ENOUGH_ROWS // len(data) - 1)
+    if copies < 1:
+        return data
+    random = np.random.default_rng(seed)
+    fitted = learners.fit("catboost", data, replace(_TEACHER, seed=seed), watched)
+    rows = np.vstack([data.rows, *(_moved(data.rows, random) for _ in range(copies))])
+    scores = exactness.expect(opened(data, Member((fitted.file,))), rows).answers("scores").astype(np.float64)
+    if not data.classes:
+        return Data(data.features, None, rows, scores[:, 0], np.arange(len(rows)))
+    # A row stands once for each class, weighted by its chance. Unlikely ones are drawn, which is unbiased.
+    chances = scores if data.outputs > 1 else np.hstack([1 - scores, scores])
+    row, label = np.nonzero(chances > _LEAST_WEIGHT * random.random(chances.shape))
+    weights = np.maximum(chances[row, label], _LEAST_WEIGHT)
+    return Data(data.features, data.classes, rows[row], label.astype(np.float64), row, weights=weights)
+
+
+def _moved(rows: Rows, random: np.random.Generator) -> Rows:
+    """Each value becomes another of its column's, of a nearby rank. Missing ones stay missing."""
+    moved = rows.copy()
+    for column in moved.T:
+        known = np.flatnonzero(~np.isnan(column))
+        order = known[np.argsort(column[known], kind="stable")]
+        share = (np.arange(len(order)) + 0.5) / len(order)
+        share += _MOVE * np.sqrt(share * (1 - share)) * random.standard_normal(len(order))
+        column[order] = column[order][np.clip((share * len(order)).astype(np.int64), 0, len(order) - 1)]
+    return moved

@@ -7,6 +7,7 @@ import numpy as np
 
 from watchybench import progress
 from watchybench.codegen.program import Program
+from watchybench.codegen.strategies import THROUGH_TL2CGEN
 from watchybench.compiler.grid import grid_of
 from watchybench.compiler.profile import typical_rows
 from watchybench.compiler.request import Request
@@ -83,18 +84,23 @@ def costs(subject: Subject, request: Request, strategies: Iterable[str]) -> list
     found = []
     for strategy in strategies:
         tensors = request.tensors if strategy == "tensor" else None
+        # The others are planned whole, so that the cache has them for `deploy`.
+        own = replace(request, strategy=strategy, tensors=tensors, figures_only=strategy in THROUGH_TL2CGEN)
         with progress.step(f"Planning {strategy}"):
-            found.append(_cost(subject, replace(request, strategy=strategy, tensors=tensors)))
+            found.append(_cost(subject, own))
     return found
 
 
 def curve(subject: Subject, request: Request) -> list[Cost]:
     """`fast` under ever tighter `--flash`, from the smallest build up."""
     request = replace(request, strategy="fast", tensors=None)
+    least = _cost(subject, replace(request, strategy="small")).model_bytes or 0
     points: list[Cost] = []
     with progress.step("Planning fast at smaller sizes", _CURVE_POINTS) as advance:
         while len(points) < _CURVE_POINTS and (size := (point := _cost(subject, request)).model_bytes):
             points.append(point)
             request = replace(request, flash=int(size / _CURVE_STEP))
             advance(1)
+            if size / _CURVE_STEP < least:
+                break
     return points[::-1]

@@ -94,6 +94,16 @@ def test_sums_widen_when_they_must(outlier, sum_type, strategy):
     assert_exact(trained, generate(trained.model, Request(WATCHY, strategy, "label"), rows[:50]), rows)
 
 
+def test_packed_records_that_fill_64_bits():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(70_000, 2)).astype(np.float32)
+    targets = rows[:, 0] + random.normal(0, 0.01, len(rows)) + 1e6 * (rows[:, 1] > 3.5)
+    trained = importers.load(RandomForestRegressor(1, bootstrap=False, random_state=0).fit(rows, targets))
+    program = generate(trained.model, Request(WATCHY, "small"))
+    assert "uint64_t records[]" in program.files["model_packed.c"]
+    assert_exact(trained, program, rows[:2000])
+
+
 @pytest.mark.parametrize("strategy", ["fast", "small"])
 def test_a_tree_2000_levels_deep(strategy):
     trained = importers.load(booster_of(chain_document(2000)))

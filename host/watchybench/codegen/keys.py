@@ -7,7 +7,8 @@ from watchybench.codegen.text import render
 from watchybench.compiler.grid import Grid, Slot
 from watchybench.model.arrays import Ints
 
-_NO_BAND = (1, 0)
+NO_BAND = (1, 0)
+_BAND_OF_SLOT = ("slot_band[2 * slot]", "slot_band[2 * slot + 1]")
 _LOOP_BYTES = 60
 _SIDES_BYTES = 36
 _BAND_BYTES = 28
@@ -19,12 +20,14 @@ def _is_dense(slot: Slot) -> bool:
     return not slot.codes or slot.codes[-1] == len(slot.codes) - 1
 
 
+def _is_missing(bits: str, key: str, band: tuple[object, object] | None) -> str:
+    return f"IS_NAN({bits})" + (f" || ({key} >= {band[0]} && {key} <= {band[1]})" if band else "")
+
+
 def key_statement(slot: Slot, target: str) -> str:
     """One slot's key, with no loop. A category needs `code_functions`."""
     bits = f"BITS({slot.feature})"
-    missing = f"IS_NAN({bits})"
-    if band := slot.band:
-        missing += f" || (KEY({bits}) >= {band[0]} && KEY({bits}) <= {band[1]})"
+    missing = _is_missing(bits, f"KEY({bits})", slot.band)
     if slot.kind != "code":
         return f"{target} = {missing} ? {'INT32_MIN' if slot.kind == 'left' else 'INT32_MAX'} : KEY({bits});"
     count = len(slot.codes)
@@ -63,7 +66,7 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
     if not in_order:
         tables.add("slot_feature", features)
     if banded := any(slot.band for slot in numeric):
-        tables.add("slot_band", [key for slot in numeric for key in slot.band or _NO_BAND], ("int32_t", 4))
+        tables.add("slot_band", [key for slot in numeric for key in slot.band or NO_BAND], ("int32_t", 4))
     size = _LOOP_BYTES + _SIDES_BYTES * any(slot.kind == "left" for slot in numeric)
     size += banded * _BAND_BYTES + len(coded) * _STATEMENT_BYTES
     return code_functions(slots, tables) + render(
@@ -72,7 +75,7 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
         numeric=len(numeric),
         right=sum(slot.kind == "right" for slot in numeric),
         in_order=in_order,
-        banded=banded,
+        missing=_is_missing("bits", "key", _BAND_OF_SLOT if banded else None),
         short=short,
         statements=[key_statement(slot, f"keys[{index}]") for index, slot in coded],
     )

@@ -8,7 +8,7 @@ from watchybench.codegen.program import Core, Footprint, Speed
 from watchybench.codegen.tables import Tables, narrowest
 from watchybench.codegen.text import render
 from watchybench.compiler.costs import costs_of
-from watchybench.compiler.ensemble import Ensemble, Node, depth, lower
+from watchybench.compiler.ensemble import Ensemble, Node, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.profile import Profile, typical_rows
 from watchybench.compiler.request import Request
@@ -46,8 +46,8 @@ def _speed(ensemble: Ensemble, request: Request, rows: Rows) -> Speed:
     slots, outputs = len(ensemble.grid.slots), len(ensemble.base)
     rest = len(trees) * (_TREE_INSTRUCTIONS + (ensemble.lanes.width - 1) * costs.packed_lane)
     rest += slots * costs.packed_key + outputs * (costs.finish + costs.packed_lane)
-    tests = sum(count for tree in trees for _, _, count in profile.visits(tree.root)) / len(rows) - len(trees)
-    worst = _WORST_FACTOR * (rest + _TEST_INSTRUCTIONS * sum(depth(tree.root) for tree in trees))
+    tests = sum(map(profile.tests_made, trees)) / len(rows)
+    worst = _WORST_FACTOR * (rest + _TEST_INSTRUCTIONS * sum(tree.depth for tree in trees))
     worst += slots * costs.worst_key + outputs * costs.worst_output
     worst *= 8 if ensemble.fixed.sum_type == "double" else 1
     return Speed(rest + _TEST_INSTRUCTIONS * tests, round(worst))
@@ -72,7 +72,7 @@ def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     tables.add("tree_nodes", sizes)
     tables.add("tree_output", [tree.output for tree in ensemble.trees])
     node_bytes = -(-(5 + 2 * index_bytes + slot_bytes) // 4) * 4
-    nodes_place = tables.place_code("nodes", node_bytes * sum(sizes)).replace("CODE", "DATA")
+    nodes_place = tables.place_data("nodes", node_bytes * sum(sizes))
     if values is not None:
         tables.add("values", values)
     units = [packed.unit_of(ensemble, output) for output in range(outputs)]

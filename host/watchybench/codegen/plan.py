@@ -128,10 +128,10 @@ class _Writer:
         )
         race_data = ""
         if self.races and proof.open_boxes:
-            width = 4 if self.ensemble.fixed.sum_type == "int32_t" else 8
+            width = self.ensemble.fixed.sum_bytes
             end = 1 - 2 ** (8 * width - 1)
             entries = [entry for box in proof.open_boxes for entry in (*(bound | c for c, bound in box), end)]
-            race_data = self.tables.place_code("class_sums", 4 * classes).replace("CODE", "DATA")
+            race_data = self.tables.place_data("class_sums", 4 * classes)
             self.tables.add("contenders", entries, ("sum_t", width))
         return {
             "proof": Body(plan.proof_function, self._around(endings)),

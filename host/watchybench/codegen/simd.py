@@ -11,12 +11,12 @@ from watchybench.codegen.program import Core, Footprint, Speed
 from watchybench.codegen.tables import Tables
 from watchybench.codegen.text import render
 from watchybench.compiler.costs import costs_of
-from watchybench.compiler.ensemble import Ensemble, Node, Tree, lower
+from watchybench.compiler.ensemble import Branch, Ensemble, Node, Tree, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.grid import HIGHEST_KEY
 from watchybench.compiler.profile import Profile, typical_rows
 from watchybench.compiler.request import Request
-from watchybench.compiler.simd import WIDTH, Test, bundle, likelihood
+from watchybench.compiler.simd import WIDTH, bundle, likelihood
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
@@ -40,7 +40,7 @@ class _Nodes:
 
     def add(self, tree: Tree, profile: Profile, depth_first: bool) -> None:
         rows, first = likelihood(profile, tree.root), len(self.tests) // WIDTH
-        order: list[tuple[Test, int]] = []
+        order: list[tuple[Branch, int]] = []
         numbers: dict[int, int] = {}
 
         def number(node: Node, level: int) -> int:

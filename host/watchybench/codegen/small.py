@@ -5,7 +5,7 @@ from dataclasses import replace
 from watchybench.codegen import packed
 from watchybench.codegen.program import Core, Speed
 from watchybench.compiler.costs import costs_of
-from watchybench.compiler.packed import fewest_bytes, pack, packed_instructions
+from watchybench.compiler.packed import packed_instructions, smallest
 from watchybench.compiler.profile import Profile, typical_rows
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
@@ -15,8 +15,8 @@ _ESTIMATE_ROWS = 128
 
 
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
-    ensemble = fewest_bytes(forest)
-    form = pack(ensemble)
+    form = smallest(forest)
+    ensemble = form.ensemble
     sample = Profile.of(ensemble.grid, typical_rows(forest, profile, _ESTIMATE_ROWS))
     return replace(
         packed.core(form, request.name, request.ram),

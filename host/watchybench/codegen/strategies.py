@@ -32,7 +32,7 @@ STRATEGIES = {
     "tensor": "An ensemble of lookup tables (DecisionTensors)",
 }
 """Each but those of TL2cgen is a module here, with a function `core(forest, request, profile)`."""
-_THROUGH_TL2CGEN = ("bdt", "mdd", "baseline")
+THROUGH_TL2CGEN = ("bdt", "mdd", "baseline")
 _SELF_TEST_ROWS = 4
 
 
@@ -56,7 +56,7 @@ def _compiler_digest() -> str:
 
 
 def _core(model: Forest, request: Request, profile: Rows | None) -> Core:
-    if request.strategy in _THROUGH_TL2CGEN:
+    if request.strategy in THROUGH_TL2CGEN:
         from watchybench.codegen import tl2cgen
 
         return tl2cgen.core(model, request, profile)
@@ -71,7 +71,7 @@ def generate(
     import numpy as np
 
     from watchybench.codegen.entry_points import Examples, assemble
-    from watchybench.compiler.ensemble import room_to_recurse
+    from watchybench.compiler.ensemble import room_to_work
     from watchybench.compiler.profile import synthetic_rows
     from watchybench.model import evaluate
     from watchybench.model.network import Network
@@ -84,7 +84,7 @@ def generate(
     if request.board.target == "micropython" and not isinstance(model, Network):
         from watchybench.codegen.micropython import viper
 
-        with room_to_recurse(model):
+        with room_to_work(model):
             return viper.program(model, request, profile)
     if examples is None:
         rows = synthetic_rows(model, _SELF_TEST_ROWS)
@@ -94,7 +94,7 @@ def generate(
 
         core = network.core(model, request)
     else:
-        with room_to_recurse(model), np.errstate(under="ignore"):
+        with room_to_work(model), np.errstate(under="ignore"):
             core = _core(model, request, profile)
     return assemble(model.signature, core, request, Examples(*examples, model.scale))
 

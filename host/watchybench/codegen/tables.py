@@ -39,24 +39,26 @@ class Tables:
     ) -> str:
         """Defines a table, and returns its element type. Other files may declare a `shared` one."""
         element, width = ctype or narrowest(values)
-        size = -(-max(1, len(values)) * width // 4) * 4
-        hot = size <= self.ram_left
-        self.bytes += size
-        self.ram_bytes += size * hot
-        self.ram_left -= size * hot
-        place = f"HOT_DATA({name}) " if hot else ""
+        place = self.place_data(name, -(-max(1, len(values)) * width // 4) * 4)
         head = f"{place}{'static ' * (not shared)}const {element} {name}[]"
         self.definitions.append((head, values, float if element == "double" else c_number))
         return element
 
-    def place_code(self, name: str, size: int) -> str:
-        """Counts a function's bytes too, and returns the attribute that goes before it."""
+    def _place(self, attribute: str, size: int) -> str:
         self.bytes += size
         if size > self.ram_left:
             return ""
         self.ram_bytes += size
         self.ram_left -= size
-        return f"HOT_CODE({name}) "
+        return attribute
+
+    def place_code(self, name: str, size: int) -> str:
+        """Counts a function's bytes too, and returns the attribute that goes before it."""
+        return self._place(f"HOT_CODE({name}) ", size)
+
+    def place_data(self, name: str, size: int) -> str:
+        """The same for a table that is written elsewhere."""
+        return self._place(f"HOT_DATA({name}) ", size)
 
     def __str__(self) -> str:
         return "\n".join(

@@ -19,6 +19,7 @@ from watchybench.codegen.text import render
 from watchybench.compiler import paper_mdd
 from watchybench.compiler.profile import typical_rows
 from watchybench.compiler.request import Request
+from watchybench.errors import InputError
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.forest import Forest
 from watchybench.model.narrowing import float32_band
@@ -29,6 +30,8 @@ _SAFE_SHARE = 0.85
 _UNIT_SHARE = 0.25
 """Once a forest must be split, units this small compile fastest."""
 _CLANG_NESTING = 250
+_MAX_CODE = 65_535
+"""TL2cgen spells a set as a bitmap from code 0, in one expression."""
 _TIMED_ROWS = 500
 _LEAF = re.compile(r"(result\[\d+\] \+= -?\d+[.e][\d.e+-]*);")
 _SYMBOL = re.compile(r"^\w.* (\w+)\(.*\);$", re.MULTILINE)
@@ -75,6 +78,8 @@ def _files(forest: Forest, request: Request, units: int) -> dict[str, str]:
 
 def core(forest: Forest, request: Request, profile: Rows | None = None, *, split: bool = True) -> Core:
     """Without `split`, all trees stay in one function, as in the paper, whether or not that can link."""
+    if any(codes and codes[-1] > _MAX_CODE for codes in forest.category_sets.values()):
+        raise InputError(f"TL2cgen cannot take category codes above {_MAX_CODE:,}. Use --strategy fast.")
     notes = []
     rows = typical_rows(forest, profile)[:_TIMED_ROWS]
     if request.strategy == "mdd":
@@ -85,8 +90,6 @@ def core(forest: Forest, request: Request, profile: Rows | None = None, *, split
     on_xtensa = tl2cgen_costs.most_bytes(forest, request.strategy)
     units = _units(on_xtensa, board.literal_range_bytes or _XTENSA_LITERAL_RANGE) if split else 1
     per_function = -(-forest.trees // units)
-    with progress.step(f"Running TL2cgen on {forest.nodes:,} nodes"):
-        files = _files(forest, request, units)
     if units > 1:
         notes.append(
             "One function could pass Xtensa's literal range, so TL2cgen's parallel_comp "
@@ -99,5 +102,9 @@ def core(forest: Forest, request: Request, profile: Rows | None = None, *, split
     sizes = tl2cgen_costs.function_bytes(forest, request.strategy, board.isa, per_function)
     footprint = Footprint(round(sizes.sum()), largest_function_bytes=round(sizes.max()))
     speed = tl2cgen_costs.speed(forest, request.strategy, board.isa, rows)
+    if request.figures_only:
+        return Core({}, footprint, speed=speed)
+    with progress.step(f"Running TL2cgen on {forest.nodes:,} nodes"):
+        files = _files(forest, request, units)
     marks_missing = "WATCHYBENCH_MARKED_ROWS" in files[f"{request.name}_tl2cgen_margins.c"]
     return Core(files, footprint, notes=tuple(notes), marks_missing=marks_missing, speed=speed)

@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from watchybench.errors import InputError
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.narrowing import float32_thresholds
 
-_MAX_CODE = 65_535
-"""TL2cgen spells a set as a bitmap from code 0, in one expression."""
 _TREELITE_IN_TL2CGEN = struct.pack("=3i", 4, 1, 2)
 _LARGEST = float(np.finfo(np.float32).max)
 _redirecting = threading.Lock()
@@ -27,8 +24,6 @@ def treelite_model(forest: Forest) -> Any:
     wrong."""
     from treelite import model_builder as tl
 
-    if any(codes and codes[-1] > _MAX_CODE for codes in forest.category_sets.values()):
-        raise InputError(f"TL2cgen cannot take category codes above {_MAX_CODE:,}. Use --strategy fast.")
     outputs = forest.signature.outputs
     builder: Any = tl.ModelBuilder(
         threshold_type="float32",

@@ -10,7 +10,7 @@ from watchybench.compiler.ensemble import Ensemble, Node, Tree
 from watchybench.compiler.profile import Profile
 from watchybench.model.arrays import Bools, Doubles, Ints
 
-_NEEDS = 14
+MOST_NEEDS = 14
 """A leaf is described by its first tests only. That can widen a bound, and never narrows one."""
 
 
@@ -35,7 +35,7 @@ class Leaves:
             for place, old in enumerate(facts):
                 if old & 1 == fact & 1 and axis_of[old >> 1] == axis_of[fact >> 1]:
                     return (*facts[:place], (max if fact & 1 else min)(old, fact), *facts[place + 1 :])
-            return facts if len(facts) == _NEEDS else (*facts, fact)
+            return facts if len(facts) == MOST_NEEDS else (*facts, fact)
 
         values, owners, needs = [], [], []
         for number, tree in enumerate(trees):

@@ -1,19 +1,28 @@
 """A forest as every technique takes it: trees of tuples, over a grid, with integer leaves."""
 
+import gc
 import math
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import TypeAlias
+
+import numpy as np
 
 from watchybench.compiler.fixed_point import FixedPoint
 from watchybench.compiler.grid import Grid, grid_of
+from watchybench.model.arrays import Doubles
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.signature import Signature
 
-Node: TypeAlias = "int | tuple[int, Node, Node]"
-"""A leaf's value, or a test with its left and right child. A vector is one integer: see `Lanes`."""
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+Branch: TypeAlias = tuple[int, "Node", "Node"]
+"""A test, with its left and right child."""
+Node: TypeAlias = int | Branch
+"""A leaf is its value. A vector is one integer: see `Lanes`."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +35,19 @@ class Lanes:
     def join(self, values: Sequence[float]) -> int:
         return sum(int(value) << (self.bits * lane) for lane, value in enumerate(values) if value)
 
-    def split(self, vector: int) -> list[int]:
-        if self.width == 1:
-            return [vector]
-        half = 1 << (self.bits - 1)
-        values = []
-        for _ in range(self.width):
-            vector, biased = divmod(vector + half, 2 * half)
-            values.append(biased - half)
-        return values
+    def split(self, vector: int) -> tuple[int, ...]:
+        return (vector,) if self.width == 1 else _split(vector, self.width, self.bits)
+
+
+@lru_cache(maxsize=1024)
+def _split(vector: int, width: int, bits: int) -> tuple[int, ...]:
+    """A forest that votes has few distinct leaves."""
+    half = 1 << (bits - 1)
+    values = []
+    for _ in range(width):
+        vector, biased = divmod(vector + half, 2 * half)
+        values.append(biased - half)
+    return tuple(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +55,18 @@ class Tree:
     root: Node
     output: int
     """The first output that it adds to."""
+
+    @cached_property
+    def tests(self) -> list[int]:
+        return tests_of(self.root)
+
+    @cached_property
+    def leaves(self) -> list[int]:
+        return [child for node in _branches(self.root) for child in node[1:] if isinstance(child, int)]
+
+    @cached_property
+    def depth(self) -> int:
+        return depth(self.root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +101,20 @@ class Ensemble:
         return replace(self, base=tuple(base), trees=tuple(sorted(kept, key=lambda tree: tree.output)))
 
 
-def nodes(root: Node) -> Iterator[Node]:
-    """In preorder."""
-    waiting = [root]
-    while waiting:
-        node = waiting.pop()
-        yield node
-        if not isinstance(node, int):
-            waiting += node[2], node[1]
+def _branches(root: Node) -> list[Branch]:
+    """Breadth first."""
+    found = [] if isinstance(root, int) else [root]
+    for _, left, right in found:
+        if not isinstance(left, int):
+            found.append(left)
+        if not isinstance(right, int):
+            found.append(right)
+    return found
 
 
-def count_tests(root: Node) -> int:
-    return sum(not isinstance(node, int) for node in nodes(root))
+def tests_of(root: Node) -> list[int]:
+    """A test is listed for each place that it stands in."""
+    return [node[0] for node in _branches(root)]
 
 
 def depth(node: Node) -> int:
@@ -131,29 +158,42 @@ def graft(grid: Grid, first: Node, second: Node) -> Node:
     return grow(first, second, 0)
 
 
+def _make_room(frames: int, objects: int) -> None:
+    sys.setrecursionlimit(sys.getrecursionlimit() + frames)
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and young + objects, *older)
+
+
 @contextmanager
-def room_to_recurse(forest: Forest) -> Iterator[None]:
-    """The techniques recurse through a few trees' depth. Python's own frames do not use the C stack."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + 4 * len(forest.levels))
+def room_to_work(forest: Forest) -> Iterator[None]:
+    """The techniques recurse through a few trees' depth, in Python frames, which do not use the C stack.
+
+    They also make a tuple for each test, which the collector would go through again and again.
+    """
+    frames = 4 * len(forest.levels)
+    _make_room(frames, _OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield
     finally:
-        sys.setrecursionlimit(limit)
+        _make_room(-frames, -_OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def _joined(lanes: Lanes, leaves: Doubles) -> list[int]:
+    if lanes.width == 1:
+        return list(map(int, leaves[:, 0].tolist()))
+    rows = np.ascontiguousarray(leaves).view(f"V{leaves.itemsize * lanes.width}").ravel().tolist()
+    distinct = {row: lanes.join(np.frombuffer(row).tolist()) for row in set(rows)}
+    return [distinct[row] for row in rows]
 
 
 def lower(forest: Forest, fixed: FixedPoint, raw_features: Collection[int] = ()) -> Ensemble:
     grid = grid_of(forest, raw_features)
     reach = abs(fixed.leaves).max(initial=1) * (forest.trees + 1) + abs(fixed.base).max()
     lanes = Lanes(forest.width, int(reach).bit_length() + 3)
-    tests, lefts, rights = grid.node_test.tolist(), forest.left.tolist(), forest.right.tolist()
-    built: list[Node]
-    if forest.width == 1:
-        built = [int(value) for value in fixed.leaves[:, 0].tolist()]
-    else:
-        built = [lanes.join(fixed.leaves[n].tolist()) if t == LEAF else 0 for n, t in enumerate(tests)]
-    for node in reversed(range(forest.nodes)):
-        if tests[node] != LEAF:
-            built[node] = branch(tests[node], built[lefts[node]], built[rights[node]])
+    built: list[Node] = [*_joined(lanes, fixed.leaves)]
+    inner = np.flatnonzero(forest.feature != LEAF)[::-1]
+    columns = (inner, grid.node_test[inner], forest.left[inner], forest.right[inner])
+    for node, test, left, right in zip(*(column.tolist() for column in columns), strict=True):
+        built[node] = branch(test, built[left], built[right])
     trees = map(Tree, (built[root] for root in forest.roots), forest.tree_output.tolist())
     return Ensemble(forest.signature, grid, fixed, lanes, tuple(map(int, fixed.base)), ()).with_trees(trees)

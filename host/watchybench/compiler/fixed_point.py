@@ -34,6 +34,10 @@ class FixedPoint:
     leaves: Doubles
     """Shaped as `Forest.value`."""
 
+    @property
+    def sum_bytes(self) -> int:
+        return 4 if self.sum_type == "int32_t" else 8
+
 
 def _by_output(forest: Forest, per_node: Doubles) -> Doubles:
     """Each tree's greatest value, summed over the trees of each output."""

@@ -75,7 +75,7 @@ def lay_out(
         if step in fresh:
             reads[slot_of[step.index]] += step.share / entered
     gains = sorted((((count - 1) * read_cost[slot], slot) for slot, count in reads.items()), reverse=True)
-    words = lanes.width * (1 if ensemble.fixed.sum_type == "int32_t" else 2)
+    words = lanes.width * ensemble.fixed.sum_bytes // 4
     room = max(0, costs.registers - words)
     pinned = [slot for n, (gain, slot) in enumerate(gains[:room]) if gain > 2 * (n >= room - costs.saved)]
 
@@ -112,8 +112,8 @@ def lay_out(
             time, own = time + loads, own + loads * costs.load_bytes
             constants.add(-1 - step.index)
         else:
-            values = lanes.split(step.value) if step.kind in costs.per_lane else [step.value]
-            values = [value for value in values if value or step.kind is not Kind.ADD]
+            every = lanes.split(step.value) if step.kind in costs.per_lane else (step.value,)
+            values = [value for value in every if value or step.kind is not Kind.ADD]
             time, own = (each * len(values) * (words // lanes.width) for each in costs.steps[step.kind])
             constants.update(2 * abs(value) + (value < 0) for value in values if abs(value) > 2047)
         sides = []

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from watchybench.compiler.ensemble import Ensemble, Lanes, Node, Tree
 from watchybench.compiler.profile import bits_of
-from watchybench.compiler.ranks import Ranks, by_feature, one_rank_each, tests_of
+from watchybench.compiler.ranks import Ranks, by_feature, one_rank_each
 from watchybench.compiler.tensor import exact_type, outputs_of
 from watchybench.model.arrays import Ints
 
@@ -53,7 +53,7 @@ class Sieve:
 
         walk(tree.root)
         sieve = cls(tuple(leaves), {}, {}, {})
-        for feature, tests in by_feature(ensemble.grid, tests_of(tree.root)).items():
+        for feature, tests in by_feature(ensemble.grid, tree.tests).items():
             sieve.bins[feature] = ranks[feature].bins(tests)
             standing = one_rank_each(sieve.bins[feature])
             # Going one way rules out a run of leaves. Its ends are marked, and a running sum fills it in.

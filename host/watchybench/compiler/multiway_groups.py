@@ -7,7 +7,7 @@ by sifting: each feature in turn is tried at every level, and known levels are n
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from watchybench.compiler.ensemble import Ensemble, count_tests
+from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.grouping import MOST_LOOKUPS, Group, fastest_within, joinings, total_bytes
 from watchybench.compiler.multiway import Sieve
 from watchybench.compiler.ranks import ranks_of
@@ -74,14 +74,12 @@ def first_order(sieve: Sieve) -> list[int]:
 
 class Grouper:
     def __init__(self, ensemble: Ensemble) -> None:
-        self.value_bytes = 4 if ensemble.fixed.sum_type == "int32_t" else 8
+        self.value_bytes = ensemble.fixed.sum_bytes
         self._joining = self._sifting = _WORK
         self._joined: dict[tuple[MddGroup, MddGroup], MddGroup | None] = {}
         self._best_order: dict[MddGroup, MddGroup] = {}
         tried, room = [], _MOST_TESTS
-        for tests, place in sorted(
-            (count_tests(tree.root), place) for place, tree in enumerate(ensemble.trees)
-        ):
+        for tests, place in sorted((len(tree.tests), place) for place, tree in enumerate(ensemble.trees)):
             if (room := room - tests) >= 0:
                 tried.append(place)
         ranks = ranks_of(ensemble.grid, (ensemble.trees[place] for place in tried))

@@ -26,8 +26,8 @@ def _decided(trees: Sequence[Tree], profile: Profile) -> list[Bools]:
     visits = []
     for tree in trees:
         busy = profile.busy_tests(tree)
-        node, row = np.nonzero([profile.chosen(rows) for _, rows in busy])
-        visits.append((row, np.array([test for test, _ in busy])[node]))
+        node, row = np.nonzero([profile.chosen(rows) for _, rows, _ in busy])
+        visits.append((row, np.array([test for test, _, _ in busy])[node]))
     axis_of = np.array(profile.grid.axis_of)
     axes = np.unique(axis_of[np.concatenate([tests for _, tests in visits])])
     cells = [np.searchsorted(axes, axis_of[tests]) * profile.count + row for row, tests in visits]

@@ -23,13 +23,18 @@ class Outlook:
     @cached_property
     def asked(self) -> dict[int, tuple[int, float, float]]:
         """By test: the rows that it is asked of, how much each counts, and their product."""
-        found: dict[int, tuple[int, float]] = {}
+        found: dict[int, tuple[int, int, float]] = {}
         for ahead, tree in enumerate(self.trees):
-            for test, rows in self.profile.busy_tests(tree):
-                before, total = found.get(test, (0, 0.0))
+            fade = _FADE**ahead
+            for test, rows, count in self.profile.busy_tests(tree):
+                if test not in found:
+                    found[test] = rows, count, count * fade
+                    continue
                 # A row that has been asked once will mostly still know the answer.
-                found[test] = before | rows, total + (rows & ~before).bit_count() * _FADE**ahead
-        return {test: (rows, total / rows.bit_count(), total) for test, (rows, total) in found.items()}
+                before, counted, total = found[test]
+                count = (rows := rows | before).bit_count()
+                found[test] = rows, count, total + (count - counted) * fade
+        return {test: (rows, total / count, total) for test, (rows, count, total) in found.items()}
 
     @cached_property
     def _tests(self) -> list[int]:

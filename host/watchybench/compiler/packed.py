@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from watchybench.compiler.costs import Costs
-from watchybench.compiler.ensemble import Ensemble, Node, Tree, depth, graft, lower, nodes
+from watchybench.compiler.ensemble import Ensemble, Node, Tree, graft, lower
 from watchybench.compiler.fixed_point import quantise_for_bytes
 from watchybench.compiler.profile import Profile
 from watchybench.model.forest import Forest
@@ -38,42 +38,32 @@ class Packed:
     """How many trees start at each output. Trees of vectors all start at the first."""
 
 
-def _tests(root: Node) -> list[int]:
-    return [node[0] for node in nodes(root) if not isinstance(node, int)]
-
-
 def merge_for_bytes(ensemble: Ensemble) -> Ensemble:
     """Each tree joins the recent tree that it adds fewest tests to, if the pair does not grow."""
     merged: list[Tree] = []
     for output, trees in groupby(ensemble.trees, lambda tree: tree.output):
-        small: list[tuple[Node, int, set[int]]] = []
+        small: list[tuple[Tree, set[int]]] = []
         for tree in trees:
-            tests = _tests(tree.root)
+            tests = tree.tests
             if len(tests) > _MERGE_TESTS:
                 merged.append(tree)
                 continue
-            best, best_root, best_saving = None, tree.root, -1
+            best, best_tree, best_saving = None, tree, -1
             for place in range(max(0, len(small) - _MERGE_WINDOW), len(small)):
-                other, size, known = small[place]
+                other, known = small[place]
+                size = len(other.tests)
                 if 2 * len(known.intersection(tests)) < min(size, len(tests)) or size * len(tests) > 400:
                     continue
-                for root in graft(ensemble.grid, other, tree.root), graft(ensemble.grid, tree.root, other):
-                    saving = size + len(tests) - len(_tests(root))
+                for first, second in (other, tree), (tree, other):
+                    both = Tree(graft(ensemble.grid, first.root, second.root), output)
+                    saving = size + len(tests) - len(both.tests)
                     if saving > best_saving:
-                        best, best_root, best_saving = place, root, saving
+                        best, best_tree, best_saving = place, both, saving
             if best is not None:
                 del small[best]
-            tests = _tests(best_root)
-            small.append((best_root, len(tests), set(tests)))
-        merged += (Tree(root, output) for root, _, _ in small)
+            small.append((best_tree, set(best_tree.tests)))
+        merged += (tree for tree, _ in small)
     return ensemble.with_trees(merged)
-
-
-def fewest_bytes(forest: Forest) -> Ensemble:
-    ensemble = lower(forest, quantise_for_bytes(forest))
-    while len((merged := merge_for_bytes(ensemble)).trees) < len(ensemble.trees):
-        ensemble = merged
-    return ensemble
 
 
 def pack(ensemble: Ensemble) -> Packed:
@@ -101,6 +91,14 @@ def pack(ensemble: Ensemble) -> Packed:
     return packed
 
 
+def smallest(forest: Forest) -> Packed:
+    """With the coarsest exact leaves, and merged for as long as that saves."""
+    ensemble = lower(forest, quantise_for_bytes(forest))
+    while len((merged := merge_for_bytes(ensemble)).trees) < len(ensemble.trees):
+        ensemble = merged
+    return pack(ensemble)
+
+
 def packed_instructions(packed: Packed, profile: Profile | None, costs: Costs) -> tuple[float, int]:
     """What walking takes for an average profile row, and at most for any row."""
     ensemble = packed.ensemble
@@ -109,11 +107,8 @@ def packed_instructions(packed: Packed, profile: Profile | None, costs: Costs) -
     rest += len(ensemble.grid.slots) * costs.packed_key + len(ensemble.base) * (
         costs.finish + costs.packed_tree
     )
-    tests = 0.0
-    if profile:
-        visits = sum(count for tree in trees for _, _, count in profile.visits(tree.root))
-        tests = visits / profile.count - len(trees)
-    worst = _WORST_FACTOR * (rest + costs.packed_test * sum(depth(tree.root) for tree in trees))
+    tests = sum(map(profile.tests_made, trees)) / profile.count if profile else 0
+    worst = _WORST_FACTOR * (rest + costs.packed_test * sum(tree.depth for tree in trees))
     worst += _WORST_FACTOR * len(trees) * (width > 1) * width * costs.packed_lane
     worst += costs.worst_key * len(ensemble.grid.slots) + costs.worst_output * len(ensemble.base)
     usual, most = costs.categories(ensemble.grid)

@@ -12,9 +12,10 @@ from watchybench.compiler.ensemble import Ensemble, Tree, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.merge import Shape
 from watchybench.compiler.order import by_likeness
-from watchybench.compiler.packed import Packed, fewest_bytes, merge_for_bytes, pack
+from watchybench.compiler.packed import Packed, merge_for_bytes, pack, smallest
 from watchybench.compiler.plan import Plan
-from watchybench.compiler.profile import PROFILE_ROWS, Profile, typical_rows
+from watchybench.compiler.profile import Profile, typical_rows
+from watchybench.compiler.proof import within_reach
 from watchybench.compiler.readings import Reading, raw_features, readings_of
 from watchybench.compiler.recipes import Recipe, plain_bytes
 from watchybench.compiler.request import Request
@@ -38,8 +39,6 @@ _CODE_MISSES = 0.03
 _NO_MISSES = 0.01
 _FEW_MISSES = 20
 """Below this, a little less code may bring the misses to none."""
-_PROFILE_NODES = 1 << 28
-"""Rows times nodes and sums: a large forest gets a shorter profile."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +53,16 @@ class Planner:
     ) -> None:
         self.forest, self.request, self.size_of = forest, request, size_of
         self.profiled = rows is not None
-        self.rows = typical_rows(
-            forest,
-            rows,
-            min(PROFILE_ROWS, max(256, _PROFILE_NODES // (forest.nodes + 32 * forest.trees * forest.width))),
-        )
+        self.rows = typical_rows(forest, rows)
         self.fixed = quantise(forest)
         self.keyed = lower(forest, self.fixed)
         self._profile = Profile.of(self.keyed.grid, self.rows)
         self.plain = [plain_bytes(self.keyed, tree) for tree in self.keyed.trees]
         self.codable = self.fixed.sum_type != "double" and bool(self.plain) and forest.width <= _MOST_LANES
         """Diagrams shift their sums by constants, which only integers take without loss."""
+        self._labels = request.output == "label" and self.codable
+        self._proves = self._labels and within_reach(self.keyed)
+        """Whether a proof is worth trying in front of packed trees, which cannot stop early."""
         share = costs_of(request.board).fill
         cache = request.board.instruction_cache
         self.ram = int(share * request.ram)
@@ -79,7 +77,7 @@ class Planner:
         rest = [tree for tree in ensemble.trees if tree not in chosen]
         either_way = readings and Reading.WATCH_BOTH in readings
         profile = self._profile if ensemble is self.keyed else Profile.of(ensemble.grid, self.rows)
-        labels = self.request.output == "label" and self.codable
+        labels = self._proves if rest else self._labels
         room = min(self.flash, self.ram + self.cached, _MOST_CODE)
         return Recipe(
             board=self.request.board,
@@ -88,12 +86,18 @@ class Planner:
             coded=coded if labels and ensemble.by_output and not rest else by_likeness(coded, profile),
             profile=profile,
             readings=readings or (Reading.KEY,) * len(ensemble.grid.slots),
-            packed=pack(merge_for_bytes(ensemble.with_trees(rest))) if rest or not coded else None,
+            packed=pack(merge_for_bytes(ensemble.with_trees(rest))) if rest else None,
             fallback=pack(self.keyed) if either_way else None,
             size_of=self.size_of,
             labels=labels,
             proof_nodes=room // 48,
         )
+
+    def _smallest(self) -> Recipe:
+        """What `small` makes. Its leaves are coarser, on the same grid."""
+        packed = smallest(self.forest)
+        keys = (Reading.KEY,) * len(self.keyed.grid.slots)
+        return Recipe(self.request.board, packed.ensemble, [], self._profile, keys, self.size_of, packed)
 
     def _all_code(self) -> Recipe:
         # Without real rows there is no telling which values go missing, so none is left to the slow way.
@@ -104,14 +108,14 @@ class Planner:
             return self._recipe(self.keyed, list(self.keyed.trees), None)
         return self._recipe(ensemble, list(ensemble.trees), readings)
 
-    def _shaded(self, code_bytes: int) -> Recipe:
-        """The smallest trees as code, since they gain most for their bytes, and the rest packed."""
+    def _smallest_trees(self, code_bytes: int) -> tuple[Tree, ...]:
+        """Those to make code of, since they gain most for their bytes."""
         coded = set()
         for size, place in sorted(zip(self.plain, range(len(self.plain)), strict=True)):
             code_bytes -= size
             if code_bytes >= 0 and size <= _LARGEST_CODED_TREE:
                 coded.add(place)
-        return self._recipe(self.keyed, [self.keyed.trees[place] for place in sorted(coded)], None)
+        return tuple(self.keyed.trees[place] for place in sorted(coded))
 
     def _sizes(self, recipe: Recipe) -> list[Plan]:
         """The recipe filling SRAM, and the cache too if SRAM is small; then smaller while that is free."""
@@ -137,9 +141,10 @@ class Planner:
 
     def _shade(self, code_bytes: int) -> Iterator[Plan]:
         """Part code and part packed. It tries less code if that could bring it within a budget or a cache."""
-        for share in 1, 0.7, 0.3:
-            recipe = self._shaded(int(share * code_bytes))
-            if recipe.packed and (recipe.coded or recipe.labels):
+        choices = dict.fromkeys(self._smallest_trees(int(share * code_bytes)) for share in (1, 0.7, 0.3))
+        for coded in choices:
+            if len(coded) < len(self.plain) and (coded or self._proves):
+                recipe = self._recipe(self.keyed, list(coded), None)
                 yield (plan := recipe.plan(Shape(1 / 8), self.ram))
                 if plan.estimate.bytes <= self.flash and not _NO_MISSES < plan.estimate.misses < _FEW_MISSES:
                     return
@@ -154,8 +159,7 @@ class Planner:
             yield from (plans := self._sizes(self._all_code()))
             if any(plan.estimate.bytes <= self.flash and plan.estimate.misses < _NO_MISSES for plan in plans):
                 return
-        smallest = replace(self._recipe(fewest_bytes(self.forest), [], None), labels=False)
-        yield (walked := smallest.plan(Shape(1.0), self.ram))
+        yield (walked := self._smallest().plan(Shape(1.0), self.ram))
         if not self.codable:
             return
         spare = self.flash - walked.estimate.bytes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from watchybench.model.arrays import Bools, Doubles, Ints, Rows
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.network import Network
 
-PROFILE_ROWS = 8192
+_MOST_ROWS, _FEWEST_ROWS = 8192, 256
 _PROFILE_CELLS = 1 << 23
+"""Rows times features."""
+_PROFILE_NODES = 1 << 28
+"""Rows times nodes and sums."""
 _GUIDING_TREES = 24
 _GUIDING_DEPTH = 64
 _NEIGHBOURS = 16
@@ -85,13 +89,15 @@ def synthetic_rows(forest: Forest | Network, count: int) -> Rows:
     return rows.astype(np.float32)
 
 
-def typical_rows(forest: Forest, rows: Rows | None, count: int = PROFILE_ROWS) -> Rows:
-    """A fixed number of rows like the user's.
+def typical_rows(forest: Forest, rows: Rows | None, count: int = _MOST_ROWS) -> Rows:
+    """Rows like the user's: `count` of them, or fewer for a large forest.
 
     A short table would leave most paths looking cold, so it is filled out with blends of rows that reach
     the same leaves in many trees.
     """
-    count = min(count, max(256, _PROFILE_CELLS // max(1, len(forest.signature.features))))
+    by_features = _PROFILE_CELLS // max(1, len(forest.signature.features))
+    by_nodes = _PROFILE_NODES // max(1, forest.nodes + 32 * forest.trees * forest.width)
+    count = min(count, max(_FEWEST_ROWS, min(by_features, by_nodes)))
     if rows is None or not len(rows):
         return synthetic_rows(forest, count)
     random = np.random.default_rng(0)
@@ -126,13 +132,14 @@ class Profile:
     grid: Grid
     positions: Ints
     _left: dict[int, int] = field(default_factory=dict)
-    _busy: dict[Tree, list[tuple[int, int]]] = field(default_factory=dict)
+    _made: dict[Tree, int] = field(default_factory=dict)
+    _busy: dict[Tree, list[tuple[int, int, int]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, grid: Grid, rows: Rows) -> "Profile":
         return cls(grid, grid.positions(rows))
 
-    @property
+    @cached_property
     def count(self) -> int:
         return int(self.positions.shape[1])
 
@@ -157,11 +164,17 @@ class Profile:
                     left = rows & self.left(node[0])
                     waiting += (node[2], rows ^ left), (node[1], left)
 
-    def busy_tests(self, tree: Tree) -> list[tuple[int, int]]:
-        """The tests of a tree that a fair share of rows reaches, each with those rows."""
+    def tests_made(self, tree: Tree) -> int:
+        """By all the rows together."""
+        if tree not in self._made:
+            self._made[tree] = sum(count for _, _, count in self.visits(tree.root)) - self.count
+        return self._made[tree]
+
+    def busy_tests(self, tree: Tree) -> list[tuple[int, int, int]]:
+        """The tests of a tree that a fair share of rows reaches, each with those rows and their count."""
         if tree not in self._busy:
             visits = self.visits(tree.root, max(1, self.count // _BUSY_ONE_IN))
-            self._busy[tree] = [(node[0], rows) for node, rows, _ in visits if not isinstance(node, int)]
+            self._busy[tree] = [(node[0], rows, n) for node, rows, n in visits if not isinstance(node, int)]
         return self._busy[tree]
 
     def chosen(self, rows: int) -> Bools:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from watchybench.compiler.bounds import Leaves, ruled_out
+from watchybench.compiler.bounds import MOST_NEEDS, Leaves, ruled_out
 from watchybench.compiler.diagram import Builder, Diagram, Exit, Kind
 from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.profile import Profile
@@ -26,6 +26,8 @@ _SAMPLE = 1024
 _FEWEST_ROWS = 3
 _WORK = 2.5e7
 """Leaves and facts to visit, in all. It bounds the time that growing takes."""
+_PATIENCE = _WORK / 4
+"""The work after which a tree that has proved nothing is given up, where only proofs are of use."""
 _TEST_INSTRUCTIONS = 3.6
 _NODE_BYTES = 20
 _DEEPEST = 200
@@ -61,6 +63,12 @@ class _Box:
     cost: float
     test: int = -1
     sides: "list[_Box]" = field(default_factory=list)
+
+
+def within_reach(ensemble: Ensemble) -> bool:
+    """Whether there would be time for more than a couple of tests before giving up."""
+    facts = sum((len(tree.tests) + 1) * min(MOST_NEEDS, tree.depth) for tree in ensemble.trees)
+    return 2 * facts * ensemble.lanes.width <= _PATIENCE
 
 
 class Prover:
@@ -142,11 +150,11 @@ class Prover:
         scores = (counts * gaps**_FINISHING).sum(axis=(0, 2))
         return int(tests[np.argmin(np.round(scores / max(scores.max(), 1e-9), 9))])
 
-    def grow(self, nodes: int) -> None:
+    def grow(self, nodes: int, *, patient: bool = True) -> None:
         """Splits the costliest open box, up to so many times."""
-        work = 0
+        work, most = 0, _WORK if patient else _PATIENCE
         for number in range(nodes):
-            if not self._waiting or work > _WORK:
+            if not self._waiting or work > most:
                 break
             _, _, box, leaves = heapq.heappop(self._waiting)
             work += leaves.needs.size * self.width + self.grid.tests + 8 * self.classes**2
@@ -160,6 +168,8 @@ class Prover:
                 within = leaves.within(ruled_out(self.axis_of, low, high))
                 child = self._box(rows, low, high, within, box.depth + 1)
                 box.sides.append(child)
+                if child.winner is not None and len(rows):
+                    most = _WORK
                 if child.winner is None and len(rows) >= _FEWEST_ROWS and child.depth < _DEEPEST:
                     heapq.heappush(self._waiting, (-child.cost, 2 * number + side + 1, child, within))
 

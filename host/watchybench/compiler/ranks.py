@@ -10,18 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from watchybench.compiler.ensemble import Node, Tree, nodes
+from watchybench.compiler.ensemble import Tree
 from watchybench.compiler.grid import HIGHEST_KEY, LOWEST_KEY, Grid, Slot
 from watchybench.model.arrays import Bools, Ints, Rows
 
 
-def tests_of(root: Node) -> set[int]:
-    return {node[0] for node in nodes(root) if not isinstance(node, int)}
-
-
 def by_feature(grid: Grid, tests: Iterable[int]) -> dict[int, list[int]]:
     found: dict[int, list[int]] = {}
-    for test in sorted(tests):
+    for test in sorted(set(tests)):
         found.setdefault(grid.slots[grid.slot_of[test]].feature, []).append(test)
     return dict(sorted(found.items()))
 
@@ -87,7 +83,7 @@ Ranks = dict[int, Ranking]
 
 
 def ranks_of(grid: Grid, trees: Iterable[Tree]) -> Ranks:
-    used = {test for tree in trees for test in tests_of(tree.root)}
+    used = (test for tree in trees for test in tree.tests)
     return {feature: Ranking(grid, tests) for feature, tests in by_feature(grid, used).items()}
 
 

@@ -12,7 +12,7 @@ from watchybench.boards import Board
 from watchybench.compiler import misses
 from watchybench.compiler.bounds import reached
 from watchybench.compiler.costs import Costs, costs_of
-from watchybench.compiler.ensemble import Ensemble, Tree, count_tests, nodes
+from watchybench.compiler.ensemble import Ensemble, Tree
 from watchybench.compiler.layout import Function, lay_out
 from watchybench.compiler.merge import Job, Merger, Shape, Stops
 from watchybench.compiler.packed import Packed, packed_instructions
@@ -39,9 +39,9 @@ _MARGINS_EVERY = 16
 
 def plain_bytes(ensemble: Ensemble, tree: Tree) -> int:
     """Of a tree as code of its own, with its leaves."""
-    size = _BYTES_A_TEST * count_tests(tree.root)
+    size = _BYTES_A_TEST * len(tree.tests)
     if ensemble.lanes.width > 1:
-        leaves = (ensemble.lanes.split(node) for node in nodes(tree.root) if isinstance(node, int))
+        leaves = map(ensemble.lanes.split, tree.leaves)
         size += _BYTES_A_LANE * sum(max(0, len(leaf) - leaf.count(0) - 1) for leaf in leaves)
     return size
 
@@ -54,11 +54,11 @@ class Recipe:
     coded: Sequence[Tree]
     profile: Profile
     readings: tuple[Reading, ...]
-    packed: Packed | None
-    fallback: Packed | None
     size_of: Callable[[Packed], int]
-    labels: bool
-    proof_nodes: int
+    packed: Packed | None
+    fallback: Packed | None = None
+    labels: bool = False
+    proof_nodes: int = 0
 
     @property
     def costs(self) -> Costs:
@@ -121,7 +121,7 @@ class Recipe:
     def _prover(self) -> Prover:
         by_output = np.full(self.ensemble.signature.outputs, float(_RACE_INSTRUCTIONS))
         for tree in self.coded:
-            visits = sum(count for _, _, count in self.profile.visits(tree.root)) / self.profile.count
+            visits = (self.profile.tests_made(tree) + self.profile.count) / self.profile.count
             by_output[tree.output] += visits * self.costs.test[0] / 2
 
         def open_cost(sums: Doubles, upper: Doubles) -> float:
@@ -132,7 +132,7 @@ class Recipe:
             return float((_LOSER_SHARE * summed + (1 - _LOSER_SHARE) * won) @ by_output)
 
         prover = Prover(self.ensemble, self.profile, self._sums, open_cost)
-        prover.grow(self.proof_nodes)
+        prover.grow(self.proof_nodes, patient=self.chained)
         return prover
 
     def _cut(
@@ -177,7 +177,16 @@ class Recipe:
             parts += self._cut(trees, shape, rows[output] | sample, left, stops)
         return sorted(parts, key=lambda part: part.job.first_output)
 
+    @cached_property
+    def _plans(self) -> dict[tuple[Shape, int], Plan]:
+        return {}
+
     def plan(self, shape: Shape, ram: int) -> Plan:
+        if (shape, ram) not in self._plans:
+            self._plans[shape, ram] = self._plan(shape, ram)
+        return self._plans[shape, ram]
+
+    def _plan(self, shape: Shape, ram: int) -> Plan:
         fixed_bytes = ENTRY_BYTES + _RACE_BYTES * self.labels
         fixed_bytes += 2 * CALL_BYTES * self.readings.count(Reading.KEY) * (not self.packed)
         fixed_bytes += self.ensemble.grid.wide_set_bytes * bool(self.coded or self.labels)

@@ -22,3 +22,5 @@ class Request:
     tensors: int | None = None
     name: str = "model"
     """A C identifier: the prefix of every external symbol."""
+    figures_only: bool = False
+    """Whether a strategy may leave its files out, where its size and speed are known without them."""

@@ -7,12 +7,11 @@ Depth first, it takes the likeliest path to a leaf, and then the next likeliest.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from watchybench.compiler.ensemble import Node
+from watchybench.compiler.ensemble import Branch, Node
 from watchybench.compiler.profile import Profile
 
 WIDTH = 4
 """The tests in a node: one SSE or NEON vector."""
-Test = tuple[int, Node, Node]
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ def likelihood(profile: Profile, root: Node) -> Callable[[Node], int]:
     return lambda node: counts.get(id(node), 0)
 
 
-def bundle(root: Test, rows: Callable[[Node], int], *, depth_first: bool) -> Bundle:
-    taken: list[Test] = []
+def bundle(root: Branch, rows: Callable[[Node], int], *, depth_first: bool) -> Bundle:
+    taken: list[Branch] = []
     waiting = [(0, 0, root)]
     while waiting and len(taken) < WIDTH:
         # Depth first, the children of the test just taken come before all others.

@@ -5,8 +5,8 @@ A table's size is a product over the tree's features, so two halves are far smal
 
 import math
 
-from watchybench.compiler.ensemble import Ensemble, Node, Tree, branch, count_tests
-from watchybench.compiler.ranks import by_feature, tests_of
+from watchybench.compiler.ensemble import Ensemble, Node, Tree, branch, tests_of
+from watchybench.compiler.ranks import by_feature
 
 _MOST_PIECES = 6
 """More lookups than this take longer than a walk through the tree."""
@@ -35,7 +35,7 @@ def split_large(ensemble: Ensemble, cells: int) -> Ensemble:
         return math.prod(len(tests) + 1 for tests in by_feature(ensemble.grid, tests_of(root)).values())
 
     def pieces(root: Node) -> list[Node]:
-        if count_tests(root) > _MOST_TESTS:
+        if len(tests_of(root)) > _MOST_TESTS:
             return [root]
         stages = [[(size(root), root)]]
         while sum(each for each, _ in stages[-1]) > cells and len(stages) < _MOST_PIECES:

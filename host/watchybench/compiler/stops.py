@@ -39,7 +39,7 @@ class ChainStops:
         width, output = ensemble.lanes.width, trees[0].output
         base = np.array(ensemble.base[output : output + width], dtype=np.float64)
         self.sums = base + np.cumsum([reached(ensemble, tree, profile) for tree in trees], axis=0)
-        tests = [sum(n for node, _, n in profile.visits(t.root) if not isinstance(node, int)) for t in trees]
+        tests = list(map(profile.tests_made, trees))
         self.tests_left = (sum(tests) - np.cumsum(tests)) * _LEFT_AFTER_MERGING / profile.count
         self.below: int | None = None
         self.above: int | None = None

@@ -8,13 +8,14 @@ along each axis then give the values: filling takes a few passes over the table,
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from watchybench.compiler.ensemble import Ensemble, Node, Tree
-from watchybench.compiler.ranks import Ranks, by_feature, one_rank_each, tests_of
+from watchybench.compiler.ranks import Ranks, by_feature, one_rank_each
 from watchybench.model.arrays import Ints
 
 _EXACT_TYPES = {"int32_t": np.int32, "int64_t": np.int64, "double": object}
@@ -41,11 +42,11 @@ class Tensor:
 
     @classmethod
     def of(cls, ensemble: Ensemble, ranks: Ranks, trees: Sequence[Tree]) -> "Tensor":
-        tests = by_feature(ensemble.grid, {test for tree in trees for test in tests_of(tree.root)})
+        tests = by_feature(ensemble.grid, (test for tree in trees for test in tree.tests))
         bins = {feature: ranks[feature].bins(own) for feature, own in tests.items()}
         return cls(ensemble, ranks, trees, bins, outputs_of(ensemble, trees))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return (*(int(bins.max()) + 1 for bins in self.bins.values()), len(self.outputs))
 
@@ -86,7 +87,7 @@ class Tensor:
         offsets = self.offsets()
         for tree in self.trees:
             samples = {}
-            for feature, tests in by_feature(self.ensemble.grid, tests_of(tree.root)).items():
+            for feature, tests in by_feature(self.ensemble.grid, tree.tests).items():
                 own = self.ranks[feature].bins(tests)[standing[feature]]
                 samples[feature] = standing[feature][np.diff(own, prepend=-1) != 0]
             changed = self._sampled(tree.root, samples)

@@ -21,7 +21,7 @@ from watchybench.compiler.grouping import (
     total_bytes,
     total_instructions,
 )
-from watchybench.compiler.ranks import Ranking, ranks_of, tests_of
+from watchybench.compiler.ranks import Ranking, ranks_of
 
 _SEARCH_WORK = 400_000
 """Axes to measure, in all. It bounds the time that a search takes."""
@@ -42,11 +42,11 @@ class Grouper:
 
     def __init__(self, ensemble: Ensemble, *, rank_bytes: int = 0, largest: int | None = None) -> None:
         """Each axis is charged `rank_bytes` for each rank. A tree of over `largest` bytes is never placed."""
-        self.value_bytes = 4 if ensemble.fixed.sum_type == "int32_t" else 8
+        self.value_bytes = ensemble.fixed.sum_bytes
         self.rank_bytes, self.outputs = rank_bytes, ensemble.signature.outputs
         self._work = 0
         self._bins: dict[tuple[int, int], int] = {}
-        used = [tests_of(tree.root) for tree in ensemble.trees]
+        used = [set(tree.tests) for tree in ensemble.trees]
         slots = ensemble.grid.slot_of
         # A cheap lower bound, which spares a huge forest the rest.
         small = [

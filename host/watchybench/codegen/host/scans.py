@@ -37,7 +37,7 @@ def _add_missing(kernel: Kernel, slots: Sequence[Slot]) -> None:
     kernel.words("column_missing", [LOWEST_KEY if slot.kind == "left" else HIGHEST_KEY for slot in slots])
     kernel.values["BANDED"] = banded = any(slot.band for slot in slots)
     for end, name in enumerate(("column_band_low", "column_band_high") if banded else ()):
-        kernel.words(name, [(slot.band or (1, 0))[end] for slot in slots])
+        kernel.words(name, [(slot.band or keys.NO_BAND)[end] for slot in slots])
 
 
 def _add_sets(kernel: Kernel, grid: Grid, sets: Sequence[int]) -> None:
@@ -63,12 +63,6 @@ def _add_sets(kernel: Kernel, grid: Grid, sets: Sequence[int]) -> None:
         )
 
 
-def _values(ensemble: Ensemble, tree: Scan) -> list[list[int]]:
-    """Leaves by width."""
-    lanes = ensemble.lanes
-    return [lanes.split(leaf) if lanes.width > 1 else [leaf] for leaf in tree.leaves]
-
-
 def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
     """`row_tests`, and each group's height. Idle tests come before an oblivious tree's, and after others'."""
     places = scans.columns.places(PIECE * pieces_for(len(scans.columns.numeric))) | {IDLE: (0, 255)}
@@ -90,9 +84,8 @@ def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
 
 def _add_row_leaves(kernel: Kernel, ensemble: Ensemble, trees: list[Scan]) -> None:
     width, outputs = ensemble.lanes.width, ensemble.signature.outputs
-    kernel.words(
-        "row_leaves", [value for tree in trees for leaf in _values(ensemble, tree) for value in leaf]
-    )
+    leaves = (ensemble.lanes.split(leaf) for tree in trees for leaf in tree.leaves)
+    kernel.words("row_leaves", [value for leaf in leaves for value in leaf])
     firsts = list(accumulate((len(tree.leaves) for tree in trees[:-1]), initial=0))
     if len(trees) * width > _UNROLLED_VALUES:
         kernel.tables.add("first_leaf", firsts)
@@ -192,7 +185,8 @@ def batch(ensemble: Ensemble, scans: Scans) -> Kernel:
     kernel.tables.add("test_limit", [place - _BIAS for _, place in tests], _BYTE)
     if not scans.oblivious:
         kernel.tables.add("test_leaf", [_signed(leaf) for tree in trees for leaf in tree.divides], _BYTE)
-    values = [[v for lane in zip(*_values(ensemble, tree), strict=True) for v in lane] for tree in trees]
+    by_lane = (zip(*map(ensemble.lanes.split, tree.leaves), strict=True) for tree in trees)
+    values = [[value for lane in lanes for value in lane] for lanes in by_lane]
     kernel.tables.add("first_leaf", list(accumulate(map(len, values[:-1]), initial=0)))
     kernel.words("batch_leaves", [value for own in values for value in own] + [0] * _LOOKUP_SLACK)
     _add_runs(kernel, ensemble, trees)

@@ -6,7 +6,7 @@ from watchybench.codegen import keys
 from watchybench.codegen.host.source import Kernel
 from watchybench.codegen.tables import narrowest
 from watchybench.codegen.text import c_array
-from watchybench.compiler.ensemble import Ensemble, Tree, depth
+from watchybench.compiler.ensemble import Ensemble, Tree
 from watchybench.compiler.grid import LOWEST_KEY
 from watchybench.compiler.host.planner import NARROW_REACH, reach
 from watchybench.compiler.host.walk import walk
@@ -45,7 +45,7 @@ def kernel(ensemble: Ensemble, trees: Sequence[Tree]) -> Kernel:
         f"typedef struct {{\n    uint32_t limit;\n    {index} slot, step;\n}} node;\n\n"
         f"static const node nodes[] = {records};\n\n{fill_keys}"
     )
-    deepest = max(depth(tree.root) for tree in trees)
+    deepest = max(tree.depth for tree in trees)
     result.values |= {
         "TREES": len(trees),
         "SLOTS": slots,

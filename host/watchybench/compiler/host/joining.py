@@ -3,14 +3,10 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from watchybench.compiler.ensemble import Node, Tree, graft, nodes
+from watchybench.compiler.ensemble import Node, Tree, graft, tests_of
 from watchybench.compiler.grid import Grid
 
 _WINDOW = 12
-
-
-def tests_of(root: Node) -> list[int]:
-    return [node[0] for node in nodes(root) if not isinstance(node, int)]
 
 
 def joined(grid: Grid, trees: Iterable[Tree], most: int, growth: int) -> list[Tree]:
@@ -20,7 +16,7 @@ def joined(grid: Grid, trees: Iterable[Tree], most: int, growth: int) -> list[Tr
     for output, own in groupby(trees, lambda tree: tree.output):
         kept: list[tuple[Node, int, set[int]]] = []
         for tree in own:
-            tests = tests_of(tree.root)
+            tests = tree.tests
             options = [
                 (size - other_size - len(tests), place, root)
                 for place, (other, other_size, known) in list(enumerate(kept))[-_WINDOW:]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from watchybench.compiler.ensemble import Ensemble, Node, Tree, depth, lower, nodes
+from watchybench.compiler.ensemble import Ensemble, Tree, lower
 from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.host import columns, costs, masks, scan
 from watchybench.compiler.host.columns import Columns
-from watchybench.compiler.host.joining import joined, tests_of
+from watchybench.compiler.host.joining import joined
 from watchybench.compiler.host.plan import GROUP, Plan, RowForm, Scans
 from watchybench.compiler.host.scan import Scan
 from watchybench.model.forest import Forest
@@ -43,25 +43,21 @@ def reach(ensemble: Ensemble, leaves: Sequence[int]) -> int:
     return max(max(leaves), -min(leaves))
 
 
-def _leaves(root: Node) -> list[int]:
-    return [node for node in nodes(root) if isinstance(node, int)]
-
-
 def _worth_scanning(ensemble: Ensemble, tree: Tree, natural: bool) -> bool:
     """Rows are taken to go a little deeper than in a balanced tree."""
-    leaves, width = _leaves(tree.root), ensemble.lanes.width
+    leaves, width = tree.leaves, ensemble.lanes.width
     levels = len(leaves).bit_length()
     if not natural and costs.scanning(len(leaves), width) > costs.walking(1.3 * levels) + width:
         return False
-    if not natural and len(leaves) > _MOST_TESTS and depth(tree.root) > _DEEPEST_SPLIT:
+    if not natural and len(leaves) > _MOST_TESTS and tree.depth > _DEEPEST_SPLIT:
         return False
     return reach(ensemble, leaves) <= NARROW_REACH
 
 
 def _block(ensemble: Ensemble, ranks: int) -> int:
     """The most rows whose ranks and sums fit the stack."""
-    wide = ensemble.fixed.sum_type != "int32_t"
-    each = ranks + ensemble.signature.outputs * (8 if wide else 4) + 4 * ensemble.lanes.width * wide
+    size = ensemble.fixed.sum_bytes
+    each = ranks + ensemble.signature.outputs * size + 4 * ensemble.lanes.width * (size > 4)
     return next((rows for rows in _BLOCKS if rows * each <= _BLOCK_STACK), 0)
 
 
@@ -75,18 +71,12 @@ class _Scanner:
     def __init__(
         self, ensemble: Ensemble, trees: list[Tree], natural: list[Scan], axes: Columns, room: float
     ) -> None:
-        self.ensemble, self.grid, self.natural, self.axes, self.room = (
-            ensemble,
-            ensemble.grid,
-            natural,
-            axes,
-            room,
-        )
-        self.whole = trees
+        self.ensemble, self.grid, self.axes, self.room = ensemble, ensemble.grid, axes, room
+        self.whole, self.natural = trees, natural
         self.trees = [] if natural else [part for tree in trees for part in scan.split(tree, _MOST_TESTS)]
-        sizes = [len(tests_of(tree.root)) for tree in self.trees or trees]
+        sizes = [len(tree.tests) for tree in self.trees or trees]
         self.tallest, self.tests = max(sizes), sum(sizes)
-        self.deepest = max(depth(tree.root) for tree in trees)
+        self.deepest = max(tree.depth for tree in trees)
         self.joins = ensemble.fixed.sum_type == "int32_t" and self.tests <= _JOINED_TESTS
 
     def batch(self) -> Scans:
@@ -171,7 +161,7 @@ def plan(forest: Forest, room: float = math.inf) -> Plan:
     forms = {tree: form for tree in ensemble.trees if (form := scan.oblivious(tree))}
     natural = len(forms) == len(ensemble.trees)
     scanned = [tree for tree in ensemble.trees if _worth_scanning(ensemble, tree, natural)]
-    tests = [forms[tree].tests if natural else tests_of(tree.root) for tree in scanned]
+    tests = [forms[tree].tests if natural else tree.tests for tree in scanned]
     axes = columns.by_axis(ensemble.grid, (test for own in tests for test in own))
     ranked = columns.cut(axes)
     block = _block(ensemble, len(ranked))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from watchybench.compiler.ensemble import Node, Tree, depth
+from watchybench.compiler.ensemble import Branch, Node, Tree, depth
 
 MOST_LEAVES = 256
 """A leaf's number is a byte."""
@@ -33,7 +33,7 @@ def scan(tree: Tree, step: int = 1) -> Scan:
     tests: list[int] = []
     divides: list[int] = []
     leaves = {}
-    ready: list[tuple[int, int, int, tuple[int, Node, Node]]] = []
+    ready: list[tuple[int, int, int, Branch]] = []
     order = count()
 
     def reach(node: Node, leaf: int) -> None:

@@ -21,7 +21,12 @@ def narrowest(values: Sequence[int]) -> tuple[str, int]:
 
 def c_number(value: int) -> str:
     """An integer of any size. Beyond 64 bits it is a double."""
-    return str(value) if abs(value) < 1 << 63 else repr(float(value))
+    if abs(value) < 1 << 63:
+        return str(value)
+    return f"{value}u" if 0 < value < 1 << 64 else repr(float(value))
+
+
+_WRITTEN: dict[str, Callable[[int], object]] = {"double": float, "int64_t": c_number, "uint64_t": c_number}
 
 
 @dataclass
@@ -29,8 +34,8 @@ class Tables:
     """The tables of one C file. The first `ram_left` bytes of them go to SRAM, so add the hottest first."""
 
     ram_left: int = 0
-    definitions: list[tuple[str, Sequence[int], Callable[[int], object]]] = field(default_factory=list)
-    """Each table's declaration, its values, and how a value is written."""
+    definitions: list[tuple[str, Sequence[int], Callable[[int], object] | None]] = field(default_factory=list)
+    """Each table's declaration, its values, and how a value is written, if not plainly."""
     bytes: int = 0
     ram_bytes: int = 0
 
@@ -41,7 +46,7 @@ class Tables:
         element, width = ctype or narrowest(values)
         place = self.place_data(name, -(-max(1, len(values)) * width // 4) * 4)
         head = f"{place}{'static ' * (not shared)}const {element} {name}[]"
-        self.definitions.append((head, values, float if element == "double" else c_number))
+        self.definitions.append((head, values, _WRITTEN.get(element)))
         return element
 
     def _place(self, attribute: str, size: int) -> str:
@@ -62,5 +67,6 @@ class Tables:
 
     def __str__(self) -> str:
         return "\n".join(
-            f"{head} = {c_array(map(written, values))};" for head, values, written in self.definitions
+            f"{head} = {c_array(map(written, values) if written else values)};"
+            for head, values, written in self.definitions
         )

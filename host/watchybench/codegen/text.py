@@ -2,7 +2,6 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -48,12 +47,12 @@ def c_float(value: float) -> str:
 
 def c_array(values: Iterable[object]) -> str:
     """A braced initialiser, wrapped. An empty one holds a zero, since C has no empty arrays."""
-    items = [str(value) for value in values] or ["0"]
+    items = list(map(str, values)) or ["0"]
     per_line = max(1, 104 // (max(map(len, items)) + 2))
     if len(items) <= per_line // 2:
         return "{" + ", ".join(items) + "}"
     lines = (", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line))
-    return "{\n" + textwrap.indent(",\n".join(lines), "    ") + "\n}"
+    return "{\n    " + ",\n    ".join(lines) + "\n}"
 
 
 @cache

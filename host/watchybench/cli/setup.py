@@ -2,7 +2,6 @@
 
 import shlex
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,5 +41,5 @@ def _apt_install(wanted: Sequence[str], folder: Path) -> None:
     if packages or not (folder.is_dir() or debian.mirror()):
         for command in debian.install_commands(packages):
             terminal.say(f"Running {shlex.join(command)}")
-            if subprocess.run(command, stdout=sys.stderr).returncode:
+            if subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
                 raise ToolError(f"`{shlex.join(command)}` failed. Run it yourself, then this again.")

@@ -20,3 +20,8 @@ def __getattr__(name: str) -> Any:
     if name in ("compile", "export"):
         return getattr(import_module("watchybench.api"), name)
     raise AttributeError(f"module 'watchybench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """So that `help` and completion find the API before it is loaded."""
+    return sorted({*globals(), *__all__})

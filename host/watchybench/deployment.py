@@ -24,7 +24,6 @@ from watchybench.link.harness import Harness
 from watchybench.link.image import Image, Slot
 from watchybench.link.timing import Sample, Timer
 from watchybench.model.signature import Output
-from watchybench.packaging import fit
 from watchybench.subject import Subject
 from watchybench.targets import Target
 
@@ -53,7 +52,7 @@ class Result:
     strategy: str
     output: Output
     model_bytes: int
-    """As linked."""
+    """As linked. For MicroPython, the generator's estimate of the heap."""
     ram_bytes: int
     synthetic: bool
     rows: int = 0
@@ -123,17 +122,15 @@ def prepare(
         needed = strategy in strategies
         try:
             with progress.step(f"Planning {strategy} for {board.name}"):
-                found = fit.check(subject.program, request, settings.partitions, advise=needed)
+                found = subject.checked_fit(request, settings.partitions, advise=needed)
                 if not found.fits and not needed:
-                    found = fit.check(
-                        subject.program, replace(request, flash=None), settings.partitions, False
-                    )
+                    found = subject.checked_fit(replace(request, flash=None), settings.partitions, False)
                 programs.append(found.fitting_program(subject.name))
+                notes += (f"{strategy}: {note}" for note in found.notes)
         except (FitError, InputError) as error:
             if needed:
                 raise
             notes.append(f"{strategy} is left out on {board.name}: {error}")
-    notes += [f"{program.strategy}: {note}" for program in programs for note in program.notes]
     with progress.step(f"Building for {board.name}"):
         return Build(
             subject, target, target.build(programs, settings.output, settings.partitions), tuple(notes)

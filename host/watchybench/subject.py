@@ -1,10 +1,11 @@
 """What a command works on: a model, and the rows to profile, time and check it with."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from watchybench.model.narrowing import narrow
 from watchybench.model.network import Network, refuse_missing
 from watchybench.model.signature import Output, Signature
 from watchybench.model.trained import Trained
+from watchybench.packaging import fit
+from watchybench.sizes import format_size
 
 if TYPE_CHECKING:
     from watchybench.datasets.recipe import StudyModel
@@ -95,14 +98,17 @@ class Subject:
     @cached_property
     def float32_changes(self) -> int:
         """How many real rows reach another leaf once they are rounded to float32."""
-        forest = self.trained.model
-        if self.rows is None or not isinstance(forest, Forest) or not forest.compares_doubles:
+        forest, wide = self.trained.model, (self.trained.in_float64 or self.trained).model
+        if self.rows is None or not isinstance(forest, Forest) or not wide.compares_doubles:
             return 0
-        faithful, lost = narrow(forest, self.rows)
-        suspects = np.flatnonzero(lost | ((faithful < self.checked) | (faithful > self.checked)).any(axis=1))
+        assert isinstance(wide, Forest)
+        suspects = np.arange(len(self.rows))
+        if wide is forest:
+            faithful, lost = narrow(forest, self.rows)
+            suspects = suspects[lost | ((faithful < self.checked) | (faithful > self.checked)).any(axis=1)]
         return sum(
             int(
-                (evaluate.leaves(forest, self.rows[some]) != evaluate.leaves(forest, self.checked[some]))
+                (evaluate.leaves(wide, self.rows[some]) != evaluate.leaves(forest, self.checked[some]))
                 .any(axis=1)
                 .sum()
             )
@@ -112,11 +118,22 @@ class Subject:
     @property
     def float32_notes(self) -> tuple[str, ...]:
         """For the commands that make C, which takes float32."""
-        if self.rows is None or not self.trained.model.compares_doubles:
+        if self.rows is None or not (self.trained.in_float64 or self.trained).model.compares_doubles:
             return ()
         return (
             f"The trainer compares float64 and C takes float32, which changes {self.float32_changes:,} "
             f"of these {len(self.rows):,} rows.",
+        )
+
+    @property
+    def label_notes(self) -> tuple[str, ...]:
+        """For the commands that give an accuracy."""
+        classes = self.signature.classes
+        if self.labels is None or not classes or not (count := int(np.isnan(self.labels).sum())):
+            return ()
+        return (
+            f"In {count:,} of {len(self.labels):,} rows, --label is empty or none of the model's classes "
+            f"({listed(classes)}). Accuracy leaves those rows out.",
         )
 
     def strategy_or_default(self, asked: str | None) -> str:
@@ -132,9 +149,28 @@ class Subject:
         return isinstance(first.model, Forest) and bool(first.model.tensor_of_tree)
 
     def output_or_default(self, asked: Output | None) -> Output:
+        if asked not in (None, *get_args(Output)):
+            raise InputError(f"There is no output {asked!r}. The outputs are {', '.join(get_args(Output))}.")
         if asked == "label" and not self.signature.classes:
             raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
         return asked or ("label" if self.signature.classes else "scores")
+
+    def checked_fit(self, request: Request, table: Path | None, advise: bool = True) -> fit.Fit:
+        """With no `--flash`, a model that `train` made for a budget keeps to it on a chip, if it can."""
+        budget = self.trained.flash
+        if (
+            not budget
+            or request.flash is not None
+            or request.strategy != "fast"
+            or request.board.isa == "host"
+        ):
+            return fit.check(self.program, request, table, advise)
+        found = fit.check(self.program, replace(request, flash=budget), table, advise=False)
+        verb = "keeps to" if found.fits else "cannot keep to"
+        if not found.fits:
+            found = fit.check(self.program, request, table, advise)
+        note = f"The plan {verb} the --flash of {format_size(budget)} that the model was trained for."
+        return replace(found, notes=(note, *found.notes))
 
     def program(self, request: Request) -> Program:
         model, folded = self.trained.model, self.trained.folds
@@ -157,6 +193,12 @@ class Subject:
 
         folder = cache.entry("examples", cache.digest(self.trained.model.digest, rows.tobytes()), ask)
         return rows, np.load(folder / "margins.npy")
+
+
+def listed(values: Sequence[object], most: int = 8) -> str:
+    """The first few, for a sentence."""
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(repr, values[:most])) + rest
 
 
 def known_strategy(name: str) -> str:
@@ -187,11 +229,13 @@ def load(
         return subject
     from watchybench.tables import Reader
 
-    reader = Reader(data, subject.signature, label)
-    contents = reader.whole()
+    source = str(data) if isinstance(data, str | os.PathLike) else "The data"
+    with progress.step(f"Reading {source}"):
+        reader = Reader(data, subject.signature, label)
+        contents = reader.whole()
     rows, labels = contents.rows, contents.labels
     if not len(rows):
-        raise InputError(f"{data if isinstance(data, str | os.PathLike) else 'The data'} has no rows.")
+        raise InputError(f"{source} has no rows.")
     if isinstance(subject.trained.model, Network):
         refuse_missing(subject.signature, rows)
     unseen = len(rows) // 2 if hold_out else 0
@@ -211,7 +255,7 @@ def of_study(name: str, study: "StudyModel", strategy: str | None = None) -> Sub
 
 
 def _without_data(model: object, missing: float | None, trust_pickle: bool) -> Subject:
-    name = "model"
+    path = Path("model")
     if isinstance(model, str | os.PathLike):
         path = Path(model)
         if not path.is_file() and (study := catalog.parse(str(model))):
@@ -221,8 +265,8 @@ def _without_data(model: object, missing: float | None, trust_pickle: bool) -> S
                 f"There is no file {model}, and it is not a study name such as d2_depth8_mdd. "
                 "See `watchybench models`."
             )
-        name = path.stem
-    return Subject(importers.load(model, missing=missing, trust_pickle=trust_pickle), name)
+    with progress.step(f"Reading {path}"):
+        return Subject(importers.load(model, missing=missing, trust_pickle=trust_pickle), path.stem)
 
 
 def _study(name: catalog.StudyName, missing: float | None) -> Subject:

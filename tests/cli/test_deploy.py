@@ -82,6 +82,21 @@ def test_data_is_profiled_on_one_half_timed_on_the_other_and_checked_on_both(run
     assert (result["output"], result["accuracy"], result["synthetic"]) == ("label", 1, False)
 
 
+def test_labels_that_are_no_class_of_the_model_are_not_dropped_in_silence(run):
+    random_booster(2, classes=3).save_model("m.json")
+    Path("t.csv").write_text("".join(f"{row},1,2,3,{1 + row % 3}\n" for row in range(9)))
+    outcome = run(f"deploy --model m.json --data t.csv --label 5 --board emu-s3 {QUICK}")
+    assert "In 3 of 9 rows, --label is empty or none of the model's classes (0, 1, 2)" in outcome.err
+    assert "pass `--output label --ram 16KiB`" in outcome.out
+
+
+def test_micropythons_report_says_where_it_ran_and_that_its_size_is_an_estimate(run):
+    outcome = run(f"deploy --model d0_depth2 --board micropython {QUICK}")
+    assert "on micropython (the unix port, on this computer)" in outcome.out
+    assert "on micropython, an estimate of the heap" in outcome.out
+    assert "SRAM" not in outcome.out
+
+
 def test_a_model_that_does_not_fit_stops_before_any_build(run):
     outcome = run("deploy --model d0_depth2_bdt --board emu-s3 --flash 1500")
     assert outcome.status == 1

@@ -1,15 +1,18 @@
 """`fit`, and the partition tables that it reads."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from watchybench import boards, partitions
+from support.boosters import random_booster
+from watchybench import boards, importers, partitions
 from watchybench.codegen.program import Footprint, Program
 from watchybench.compiler.request import Request
 from watchybench.errors import InputError
 from watchybench.packaging import fit
 from watchybench.sizes import KIB, MIB, parse_size
+from watchybench.subject import Subject
 
 WATCHY = boards.board("watchy-v3")
 
@@ -35,6 +38,38 @@ def test_fit_needs_no_compiler(run, monkeypatch):
     )
     assert outcome.json["limits"]["ram"]["allowed"] == 16 * KIB
     assert "120 to 140" in run("fit --model d0_depth2").out
+
+
+def test_the_papers_limit_is_not_held_against_a_users_own_model(run):
+    random_booster(1).save_model("m.json")
+    assert "paper" not in run("fit --model m.json").out
+    assert "120 to 140" in run("fit --model m.json --strategy bdt").out
+
+
+@pytest.mark.parametrize(("size", "said"), [(704 * KIB, False), (704 * KIB + 1, True)])
+def test_a_model_that_passes_esp_idfs_default_partition_says_so(run, monkeypatch, size, said):
+    monkeypatch.setattr(Subject, "program", lambda self, request: sized(size)(request))
+    assert ("default table leaves it 704 KiB" in run("fit --model d0_depth2").err) == said
+    assert "default table" not in run("fit --model d0_depth2 --flash 1MiB").err
+
+
+def test_a_trained_budget_is_the_default_where_it_can_be_met(run, monkeypatch):
+    booster = random_booster(1, classes=3)
+    booster.save_model("m.json")
+    trained = importers.load(booster)
+    free, least = (run(f"fit --model m.json --json {more}").json["model_bytes"] for more in ("", "--flash 1"))
+    budget = (free + least) // 2
+    monkeypatch.setattr(importers, "load", lambda *_, **__: replace(trained, flash=budget))
+    for line in "fit", "export --format c --out m":
+        outcome = run(f"{line} --model m.json --json")
+        assert outcome.json["model_bytes"] <= budget < free
+        assert "The plan keeps to" in outcome.err
+    assert "The plan keeps to" in run("deploy --model m.json --board emu-s3 --seconds 0").err
+    assert run("fit --model m.json --json --flash 1MiB").json["model_bytes"] == free
+    budget = 1
+    outcome = run("fit --model m.json --json")
+    assert (outcome.status, outcome.json["model_bytes"]) == (0, free)
+    assert "cannot keep to" in outcome.err
 
 
 def test_a_misfit_names_the_limit_and_what_would_fit(run):

@@ -1,11 +1,15 @@
 """What every command shares: help, failures, and users' text on the terminal."""
 
+import io
+import os
 import subprocess
 import sys
 
 import pytest
+from rich.console import Console
 
-from watchybench import subject
+from watchybench import inspection, subject
+from watchybench.cli import terminal
 from watchybench.cli.app import COMMANDS
 
 
@@ -16,6 +20,47 @@ def test_help_lists_every_command_and_loads_no_heavy_library():
     ).stdout.split()
     assert set(COMMANDS) <= set(words)
     assert not {"numpy", "pandas", "xgboost", "pyarrow", "jinja2"} & set(words)
+
+
+def test_help_cuts_no_summary_short(run):
+    assert "..." not in run("--help").out.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize("line", ["models", "models --json"])
+def test_a_closed_pipe_is_silent_and_not_taken_for_a_misfit(line):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "watchybench", *line.split()]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_terminal_breaks_lines_between_words_but_not_in_commands(monkeypatch):
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=30)
+    monkeypatch.setattr(terminal, "out", console)
+    terminal.emit("  To install it, run `watchybench setup emulator` now.")
+    terminal.emit("  watchybench export --model m.wb --format c")
+    terminal.table(["set", "meaning"], [["d0", "The flowers that Fisher once measured"]])
+    assert console.file.getvalue().splitlines() == [
+        "  To install it, run",
+        "  `watchybench setup emulator`",
+        "  now.",
+        "  watchybench export --model m.wb --format c",
+        "set  meaning",
+        "d0   The flowers that Fisher",
+        "     once measured",
+    ]
+
+
+def test_inspect_names_the_features_and_classes_and_plans_the_tensors_asked_for(run, monkeypatch):
+    asked = []
+    monkeypatch.setattr(inspection, "costs", lambda _, request, __: asked.append(request.tensors) or [])
+    monkeypatch.setattr(inspection, "curve", lambda *_: [])
+    found = run("inspect --model d0_depth2 --tensors 2 --json").json
+    assert (len(found["feature_names"]), len(found["classes"]), asked) == (4, 3, [2])
+    shown = run("inspect --model d0_depth2").out
+    assert all(repr(name) in shown for name in (*found["feature_names"], *found["classes"]))
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,5 +1,6 @@
 """Exports build, answer correctly, and keep users' files safe."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import xgboost
 
 import watchybench
 from support.boosters import random_booster
-from watchybench import InputError, boards
+from watchybench import InputError, boards, cache
 from watchybench.codegen.strategies import STRATEGIES
 from watchybench.packaging import folder
 from watchybench.targets import toolchain
@@ -174,6 +175,62 @@ def test_an_interrupted_export_changes_nothing(tmp_path, monkeypatch, failing_mo
     with pytest.raises(KeyboardInterrupt):
         folder.write(tmp_path, "m", {"m.h": "2", "src/new.c": "2"})
     assert snapshot(tmp_path) == before
+
+
+def test_a_change_of_format_leaves_no_empty_folder(tmp_path):
+    folder.write(tmp_path, "m", {"examples/Predict/p.ino": "1", "src/m.c": "1"})
+    (tmp_path / "src/mine.c").write_text("mine")
+    folder.write(tmp_path, "m", {"m.c": "1"})
+    assert set(snapshot(tmp_path)) == {".watchybench-m.json", "m.c", "src", "src/mine.c"}
+
+
+def test_a_record_with_no_meanings_still_opens(tmp_path):
+    (tmp_path / "m.h").write_text("1")
+    record = {"version": 1, "files": {"m.h": cache.digest(b"1")}}
+    (tmp_path / ".watchybench-m.json").write_text(json.dumps(record))
+    assert watchybench.export("d0_depth2", tmp_path, name="m").notes == ()
+
+
+def test_a_retrained_file_of_another_name_is_told_how_to_replace_the_export(tmp_path):
+    watchybench.export("d0_depth2", tmp_path, "esp-idf", name="pump")
+    with pytest.raises(InputError, match=r"is from the export pump.*--name pump"):
+        watchybench.export("d0_depth2", tmp_path, "esp-idf")
+
+
+def test_a_retraining_that_renumbers_features_classes_or_categories_says_so(tmp_path):
+    def notes(columns=("a", "c"), classes="xy", kinds="pq"):
+        frame = pd.DataFrame({"a": np.arange(40.0), "c": pd.Categorical(list(kinds) * 20)})[list(columns)]
+        trainer = lightgbm.LGBMClassifier(n_estimators=1, min_child_samples=2, verbose=-1)
+        return "".join(watchybench.export(trainer.fit(frame, np.repeat(list(classes), 20)), tmp_path).notes)
+
+    assert notes() == notes() == ""
+    assert "x[0] was 'a'; now it is 'c', and 1 more" in notes("ca")
+    assert "label 0 was 'x'; now it is 'w'" in notes("ca", "wy")
+    assert "code 1 of c was 'q'; now it is 'r'" in notes("ca", "wy", "pr")
+
+
+@pytest.mark.parametrize(
+    ("format", "present", "out", "message"),
+    [
+        ("c", "notes", "notes", "notes is a file"),
+        ("c", "notes", "notes/m", "notes is a file"),
+        ("c", "notes", "src/pump.h", "src --name pump"),
+        ("esp-idf", "CMakeLists.txt", "components", "components/NAME"),
+        ("esp-idf", "extra/wifi/CMakeLists.txt", "extra", "extra/NAME"),
+        ("arduino", "platformio.ini", "lib", "lib/NAME"),
+        ("arduino", "libraries/Watchy/library.properties", "libraries", "libraries/NAME"),
+    ],
+)
+def test_a_wrong_place_is_refused_before_the_model_is_read(tmp_path, format, present, out, message):
+    (tmp_path / present).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / present).touch()
+    with pytest.raises(InputError, match=message):
+        watchybench.export("absent.json", tmp_path / out, format)
+
+
+def test_an_output_that_does_not_exist_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no output 'proba'"):
+        watchybench.export("d0_depth2", tmp_path, "micropython", output="proba")
 
 
 def test_a_model_that_does_not_fit_writes_nothing(tmp_path):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from watchybench import progress
-from watchybench.cli import steps, terminal
+from watchybench.cli import options, steps, terminal
 from watchybench.errors import InputError, WatchybenchError
 
 # Each is the function, or the Typer group, of that name in the file of that name. So that `--help` stays
@@ -29,7 +29,8 @@ COMMANDS: tuple[str, ...] = (
     "setup",
 )
 
-INTERRUPTED = 130
+INTERRUPTED, CLOSED_PIPE = 130, 141
+"""As a shell reports SIGINT and SIGPIPE."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,6 +48,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(*_system_failure(error))
     except MemoryError:
         return _fail("This computer ran out of memory.", WatchybenchError.status)
+    except SystemExit as stop:
+        # Typer and Rich answer `| head` with status 1, which here would mean that a model does not fit.
+        if not isinstance(stop.__context__, BrokenPipeError):
+            raise
+        return CLOSED_PIPE
     except (KeyboardInterrupt, typer.Abort):
         status = INTERRUPTED
     finally:
@@ -69,7 +75,8 @@ def _application(wanted: str) -> typer.Typer:
         if isinstance(command, typer.Typer):
             application.add_typer(command, name=name)
         else:
-            application.command(name)(command)
+            summary = command.__doc__.partition("\n")[0]
+            application.command(name, short_help=summary)(options.flattened(command))
     return application
 
 

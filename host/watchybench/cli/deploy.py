@@ -3,12 +3,13 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from watchybench.cli import options, terminal
 from watchybench.errors import DeviceError, InputError, ToolError
+from watchybench.sizes import format_size
 
 if TYPE_CHECKING:
     from watchybench.deployment import Build, Settings
@@ -28,11 +29,13 @@ def deploy(
     board: Annotated[
         str | None,
         typer.Option(
-            "--board", metavar="B", help="[default: an attached board, else emu-s3 if installed, else native]"
+            "--board",
+            metavar="B",
+            help="One of `watchybench boards`. "
+            "[default: an attached board, else emu-s3 if installed, else native]",
         ),
     ] = None,
     port: options.Port = None,
-    strategy: options.Strategy = None,
     against: Annotated[
         str | None,
         typer.Option(
@@ -41,22 +44,15 @@ def deploy(
             help=f"Strategies to compare, or none. [default: {_STUDY_COMPARISONS} for a study model]",
         ),
     ] = None,
-    output: Annotated[
-        Literal["margins", "scores", "label"],
-        typer.Option("--output", help="The entry point to check and time."),
-    ] = "margins",
+    output: options.TimedOutput = "margins",
     seconds: Annotated[
         float,
         typer.Option("--seconds", metavar="N", help="How long to time each strategy. Emulators do not wait."),
     ] = 1.0,
-    data: options.Data = None,
-    label: options.Label = None,
-    flash: options.Flash = None,
-    ram: options.Ram = None,
-    tensors: options.Tensors = None,
     partitions: options.Partitions = None,
-    missing: options.Missing = None,
-    trust_pickle: options.TrustPickle = False,
+    *,
+    plan: options.Plan,
+    inputs: options.Inputs,
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
@@ -65,7 +61,7 @@ def deploy(
     The same harness also runs on this computer. --data is profiled on one half, timed on the other and
     checked on both. --ram defaults to the board's own figure.
     """
-    from watchybench import deployment, subject, targets
+    from watchybench import deployment, targets
     from watchybench.cli.deploy_view import Entry, View
 
     if not 0 <= seconds < math.inf:
@@ -73,25 +69,25 @@ def deploy(
     target = targets.choose(board, port, yes, terminal.choose if terminal.can_ask() else None)
     if target.reason:
         terminal.say(target.reason)
-    subjects = [subject.load(one, data, missing, trust_pickle, label=label, hold_out=True) for one in models]
+    subjects = [inputs.load(one, hold_out=True) for one in models]
     if len({one.name for one in subjects}) < len(subjects):
         if len(set(models)) < len(models):
             raise InputError("--model names the same model twice.")
         subjects = [replace(one, name=name) for one, name in zip(subjects, models, strict=True)]
     has_forest = not all(one.is_network for one in subjects)
-    settings = deployment.Settings(output, seconds, flash, ram, tensors, partitions)
+    settings = deployment.Settings(output, seconds, plan.flash, plan.ram, plan.tensors, partitions)
     builds: list[deployment.Build] = []
     for chosen in subjects:
         chosen.output_or_default(output)
         if chosen.is_network and has_forest:  # The strategies are meant for the forests.
             own, notes = _prepare(chosen, target, None, "", replace(settings, tensors=None))
         else:
-            own, notes = _prepare(chosen, target, strategy, against, settings)
+            own, notes = _prepare(chosen, target, plan.strategy, against, settings)
         builds += own
         for note in notes:
             terminal.say(f"{chosen.name}: {note}" if len(subjects) > 1 else note)
 
-    view = View(subjects)
+    view = View(subjects, on_device=port is not None)
     results = [
         Entry.of(build.subject, result)
         for build in sorted(builds, key=lambda build: build.target is not target)
@@ -103,11 +99,24 @@ def deploy(
         terminal.emit_json({"model": view.title, "float32_changes": changes, "results": fields})
     else:
         view.report(results)
+        if len(subjects) == 1 and (advice := _as_exported(subjects[0], target, settings)):
+            terminal.emit(advice, "dim")
     if wrong := [result for result in results if result.mismatches]:
         counts = (
             f"{view.name_of(one)} on {one.board} in {one.mismatches:,} of {one.rows:,} rows" for one in wrong
         )
         raise DeviceError(f"Answers differ from the {wrong[0].checked_against}'s: {'; '.join(counts)}.")
+
+
+def _as_exported(chosen: "Subject", target: "Target", settings: "Settings") -> str | None:
+    """`deploy` owns the chip and `export` shares it, so their defaults give different code."""
+    from watchybench.compiler.request import SHARED_RAM_BYTES
+
+    if chosen.is_study or target.board.isa == "host" or settings.ram is not None:
+        return None
+    output = chosen.output_or_default(None) if settings.output == "margins" else settings.output
+    ram = format_size(SHARED_RAM_BYTES).replace(" ", "")
+    return f"To measure what `export` writes by default, pass `--output {output} --ram {ram}`."
 
 
 def _prepare(
@@ -124,7 +133,7 @@ def _prepare(
         raise InputError("--tensors needs the strategy tensor.")
 
     builds = [deployment.prepare(chosen, target, [main], others, settings)]
-    notes = [*chosen.notes, *chosen.float32_notes, *builds[0].notes]
+    notes = [*chosen.notes, *chosen.float32_notes, *chosen.label_notes, *builds[0].notes]
     if target.board.target != "native":
         # The budgets are the chip's. Its result stands even if this computer has no C compiler.
         unbounded = replace(settings, flash=None, ram=None, partitions=None)

@@ -43,7 +43,8 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 class View:
-    def __init__(self, subjects: Sequence[Subject]) -> None:
+    def __init__(self, subjects: Sequence[Subject], on_device: bool) -> None:
+        self._places = _PLACES | ({} if on_device else {"micropython": " (the unix port, on this computer)"})
         self._subjects = {subject.name: subject for subject in subjects}
         self._several = len(subjects) > 1
         self._results: dict[tuple[str, str, str], Entry] = {}
@@ -76,8 +77,12 @@ class View:
             yield update
 
     def report(self, results: Sequence[Entry]) -> None:
-        for line in (*self._tables(results, sparks=terminal.out.is_terminal), Text(), *self._legend(results)):
+        for line in (*self._tables(results, sparks=terminal.out.is_terminal), Text()):
             terminal.out.print(line, soft_wrap=True)
+        for sentence in self._verdicts(results):
+            terminal.emit(sentence)
+        for sentence in self._legend(results):
+            terminal.emit(sentence, "dim")
 
     def _frame(self) -> Group:
         lines = self._tables(list(self._results.values()), sparks=True)
@@ -87,10 +92,9 @@ class View:
 
     def _tables(self, results: Sequence[Entry], sparks: bool) -> list[Text]:
         lines = []
-        for board, group in groupby(results, key=lambda result: result.board):
-            own = list(group)
+        for board, own in _by_board(results).items():
             columns = self._columns(own, sparks)
-            place = board + _PLACES.get(boards.board(board).target, "")
+            place = board + self._places.get(boards.board(board).target, "")
             title = f"{self.title}: {own[0].output} on {place}"
             rows = [[cell(result) for _, cell in columns] for result in own]
             table = terminal.columns(
@@ -134,40 +138,59 @@ class View:
             ("misses*", lambda result: _number(result.estimated_cache_misses, 1)),
             ("cycles*", lambda result: _number(result.estimated_cycles)),
             ("KiB", lambda result: _number(result.model_bytes / KIB, 1)),
-            ("SRAM", lambda result: _number(result.ram_bytes / KIB or None, 1)),
+            ("SRAM", lambda result: _number(_sram_bytes(result) / KIB or None, 1)),
         ]
         if self._several:  # The names and accuracies take the room of the worst cases.
             optional[:2] = [("accuracy", lambda one: "" if one.accuracy is None else f"{one.accuracy:.2%}")]
         columns += [column for column in optional if any(map(column[1], results))]
         return [*columns, ("wrong", checked)]
 
-    def _legend(self, results: Sequence[Entry]) -> Iterator[Text]:
-        first = results[0]
+    def _verdicts(self, results: Sequence[Entry]) -> Iterator[str]:
         for name, subject in self._subjects.items():
             own = [result for result in results if result.model == name]
             rows = f"{own[0].rows:,} {'synthetic rows' if subject.synthetic else 'rows'}"
-            judge = "the trainer" if own[0].checked_against == "trainer" else "the model file"
             verdict = "Checked" if any(result.mismatches for result in own) else "No mismatches in"
-            whose = f"{terminal.safe(name)}: " if self._several else ""
-            yield Text(f"{whose}{verdict} {rows} against {judge}; {own[0].timed_rows:,} were timed.")
-        if first.accuracy is not None and not self._several:
-            yield Text(f"The model's accuracy on them is {first.accuracy:.2%}.")
-        sentences = []
+            whose = f"{name}: " if self._several else ""
+            judge, timed = own[0].checked_against, own[0].timed_rows
+            yield f"{whose}{verdict} {rows} against the {judge}; {timed:,} were timed."
+        if results[0].accuracy is not None and not self._several:
+            yield f"The model's accuracy on the checked rows is {results[0].accuracy:.2%}."
+
+    def _legend(self, results: Sequence[Entry]) -> Iterator[str]:
+        first = results[0]
         if any(result.checked_against != "trainer" for result in results):
-            sentences.append("The trainer's library is not installed, so NumPy evaluated the model file.")
+            yield "The trainer's library is not installed, so NumPy evaluated the model file."
         if any(result.synthetic for result in results):
-            sentences.append("Synthetic rows are made up from the model. Pass --data to time real ones.")
-        if len({self.name_of(result) for result in results}) > 1:
-            sentences.append(
-                f"gain: against {terminal.safe(self.name_of(_reference(results)))}, on the same board."
-            )
-        worst = "" if self._several else "p99, max: the cost of one prediction. "
-        sentences.append(f"{worst}KiB: linked size. SRAM: its hot part.")
+            yield "Synthetic rows are made up from the model. Pass --data to time real ones."
+        compared = [own for own in _by_board(results).values() if len(own) > 1]
+        references = {own[0].board: self.name_of(_reference(own)) for own in compared}
+        if len(names := set(references.values())) == 1:
+            yield f"gain: against {names.pop()}, on the same board."
+        elif references:
+            each = (f"{name} on {board}" for board, name in references.items())
+            yield f"gain: against {', and '.join(each)}."
+        if not self._several:
+            yield "p99, max: the cost of one prediction."
+        if _in_heap(first):
+            yield "KiB: on micropython, an estimate of the heap that it holds; else the linked size."
+        else:
+            yield "KiB: linked size." + " SRAM: its hot part." * any(map(_sram_bytes, results))
         if first.instructions_per_prediction is not None:
-            sentences.append("instr.: emulated instructions a prediction, which is not a speed on a chip.")
+            yield "instr.: emulated instructions a prediction, which is not a speed on a chip."
         if first.estimated_cycles is not None:
-            sentences.append("*: estimates a prediction, from a model of the flash cache.")
-        yield from (Text(sentence, style="dim") for sentence in sentences)
+            yield "*: estimates for one prediction, from a model of the flash cache."
+
+
+def _by_board(results: Sequence[Entry]) -> dict[str, list[Entry]]:
+    return {board: list(own) for board, own in groupby(results, key=lambda result: result.board)}
+
+
+def _in_heap(result: Result) -> bool:
+    return boards.board(result.board).target == "micropython"
+
+
+def _sram_bytes(result: Result) -> int:
+    return 0 if _in_heap(result) else result.ram_bytes
 
 
 def _reference(results: Sequence[Entry]) -> Entry:

@@ -7,6 +7,7 @@ import typer
 from watchybench.cli import options, terminal
 
 _STYLES = {"ok": None, "absent": "yellow", "problem": "red"}
+_DETAIL_AT = 21
 
 
 def doctor(as_json: options.Json = False) -> None:
@@ -18,8 +19,10 @@ def doctor(as_json: options.Json = False) -> None:
         terminal.emit_json({"checks": [asdict(finding) for finding in findings]})
     else:
         for finding in findings:
-            terminal.emit(f"{finding.state:9}{finding.subject:12}{finding.detail}", _STYLES[finding.state])
+            terminal.emit(
+                f"{finding.state:9}{finding.subject:12}{finding.detail}", _STYLES[finding.state], _DETAIL_AT
+            )
             if finding.fix:
-                terminal.emit(f"{'':21}Fix: {finding.fix}")
+                terminal.emit(f"{'':{_DETAIL_AT}}Fix: {finding.fix}")
     if any(finding.state == "problem" for finding in findings):
         raise typer.Exit(1)

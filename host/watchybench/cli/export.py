@@ -1,5 +1,6 @@
 """`watchybench export`."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +17,11 @@ def export(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")],
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="N", help="The prefix of the C symbols. [default: the model's name]"),
+        typer.Option(
+            "--name",
+            metavar="N",
+            help="Of the header, its symbols, or the module. [default: the model file's]",
+        ),
     ] = None,
     project: Annotated[
         bool,
@@ -25,20 +30,12 @@ def export(
     native: Annotated[
         bool, typer.Option("--native", help="With micropython: the C as a native module, in place of viper.")
     ] = False,
-    board: Annotated[
-        str | None,
-        typer.Option("--board", metavar="B", help="One of `watchybench boards`. [default: watchy-v3]"),
-    ] = None,
-    strategy: options.Strategy = None,
-    partitions: options.Partitions = None,
+    board: options.Board = None,
     output: options.Output = None,
-    data: options.Data = None,
-    label: options.Label = None,
-    flash: options.Flash = None,
-    ram: options.Ram = None,
-    tensors: options.Tensors = None,
-    missing: options.Missing = None,
-    trust_pickle: options.TrustPickle = False,
+    partitions: options.Partitions = None,
+    *,
+    plan: options.Plan,
+    inputs: options.Inputs,
     json: options.Json = False,
 ) -> None:
     """Write a model as C, an ESP-IDF component, an Arduino library or a MicroPython module.
@@ -46,9 +43,9 @@ def export(
     It never overwrites a file that it did not write. --ram defaults to 16KiB, since the chip also runs
     your code, and for MicroPython to 48KiB of its heap.
     """
-    from watchybench import api
+    from watchybench import exporting
 
-    done = api.export(
+    done = exporting.export(
         model,
         out,
         format,
@@ -56,36 +53,31 @@ def export(
         project=project,
         native=native,
         board=board,
-        strategy=strategy,
         output=output,
-        data=data,
-        label=label,
-        flash=flash,
-        ram=ram,
-        tensors=tensors,
         partitions=partitions,
-        missing=missing,
-        trust_pickle=trust_pickle,
+        **vars(plan),
+        **vars(inputs),
     )
-    board = board or ("micropython" if format == "micropython" and not native else api.DEFAULT_BOARD)
     for note in done.notes:
         terminal.say(note)
     if json:
-        terminal.emit_json(asdict(done) | {"board": board, "files": list(map(str, done.files))})
+        terminal.emit_json(asdict(done) | {"files": list(map(str, done.files))})
         return
     count = f"{len(done.files)} files" if len(done.files) > 1 else done.files[0].name
-    in_sram = f", {format_size(done.ram_bytes)} of it in SRAM" if done.ram_bytes else ""
-    terminal.emit(f"Wrote {count} to {out}, as {done.strategy} for {board}.")
+    terminal.emit(f"Wrote {count} to {out}, as {done.strategy} for {done.board}.")
     if format == "micropython":
         terminal.emit(
-            f"Copy the module to the device, import {done.name} and call {done.name}.{done.output}(): "
-            f"about {format_size(done.model_bytes)} of its memory."
+            f"Import {done.name} and call {done.name}.{done.output}(): "
+            f"about {format_size(done.model_bytes)} of the heap."
         )
-        return
-    if project:
+        if modules := [path for path in done.files if path.stem == done.name and path.suffix.endswith("py")]:
+            terminal.emit("To copy it to the device:")
+            terminal.emit(f"  mpremote cp {shlex.quote(str(modules[-1]))} :")
+    elif project:
         terminal.emit("Build it there with `idf.py build` or `pio run`.")
-        return
-    terminal.emit(
-        f"Include {done.name}.h and call {done.name}_{done.output}(): "
-        f"about {format_size(done.model_bytes)}{in_sram}."
-    )
+    else:
+        in_sram = f", {format_size(done.ram_bytes)} of it in SRAM" if done.ram_bytes else ""
+        terminal.emit(
+            f"Include {done.name}.h and call {done.name}_{done.output}(): "
+            f"about {format_size(done.model_bytes)}{in_sram}."
+        )

@@ -7,68 +7,49 @@ from watchybench.errors import FitError
 from watchybench.sizes import format_size
 
 if TYPE_CHECKING:
-    from watchybench.codegen.tl2cgen_limit import OneFunction
+    from watchybench.model.forest import Forest
+    from watchybench.model.network import Network
     from watchybench.packaging.fit import Fit
+
+_Details = tuple[dict[str, Any], list[str]]
+"""Fields for JSON, and sentences for people."""
 
 
 def fit(
     model: options.Model,
-    board: options.Board = "watchy-v3",
-    strategy: options.Strategy = None,
-    partitions: options.Partitions = None,
+    board: options.Board = None,
     output: options.Output = None,
-    data: options.Data = None,
-    label: options.Label = None,
-    flash: options.Flash = None,
-    ram: options.Ram = None,
-    tensors: options.Tensors = None,
-    missing: options.Missing = None,
-    trust_pickle: options.TrustPickle = False,
+    partitions: options.Partitions = None,
+    *,
+    plan: options.Plan,
+    inputs: options.Inputs,
     json: options.Json = False,
 ) -> int:
     """Say whether a model fits a board, with no C compiler.
 
     The exit status is 1 if it does not. --ram defaults to 16KiB, since the chip also runs your code.
     """
-    from watchybench import api, boards, subject
-    from watchybench.codegen import tl2cgen_limit
+    from watchybench import boards, exporting
     from watchybench.model.network import Network
-    from watchybench.packaging.fit import PAPER_NODES_PER_TREE, check
+    from watchybench.packaging.fit import DEFAULT_BOARD, stock_table_notes
     from watchybench.packaging.formats import symbol_prefix
 
-    chip = boards.board(board)
-    chosen = subject.load(model, data, missing, trust_pickle, label=label)
-    request = api.shared_chip_request(
-        chosen, chip, strategy, output, flash, ram, tensors, symbol_prefix(chosen.name)
-    )
-    found = check(chosen.program, request, partitions)
-    for note in (*chosen.notes, *(found.program.notes if found.program else ())):
+    chip = boards.board(board or DEFAULT_BOARD)
+    chosen = inputs.load(model)
+    request = exporting.request_for(chosen, chip, symbol_prefix(chosen.name), output, **vars(plan))
+    found = exporting.plan(chosen, request, partitions)
+    for note in (*chosen.notes, *found.notes, *(() if partitions else stock_table_notes(found))):
         terminal.say(note)
     if isinstance(network := chosen.trained.model, Network):
-        scratch = found.program and found.program.footprint.scratch_bytes
-        if json:
-            figures = {"parameters": network.parameters, "scratch_bytes": scratch}
-            terminal.emit_json({"model": chosen.name, **_fields(found), **figures})
-        else:
-            _show(chosen.name, found)
-            terminal.emit(f"Its {network.parameters:,} parameters take 4 bytes each.", style="dim")
-        return 0 if found.fits else FitError.status
-    forest = chosen.trained.forest
-    whole = None
-    if found.program and chip.literal_range_bytes and request.strategy in tl2cgen_limit.STRATEGIES:
-        whole = _one_function(tl2cgen_limit.one_function(forest, request.strategy), chip.literal_range_bytes)
+        details, sentences = _of_network(network, found)
+    else:
+        details, sentences = _of_forest(chosen.trained.forest, found, chosen.is_study)
     if json:
-        size = {"trees": forest.trees, "nodes": forest.nodes, "paper_nodes_per_tree": PAPER_NODES_PER_TREE}
-        terminal.emit_json({"model": chosen.name, **_fields(found), **size, "one_function": whole})
+        terminal.emit_json({"model": chosen.name, **_fields(found), **details})
     else:
         _show(chosen.name, found)
-        terminal.emit(
-            f"As trained, its {forest.trees:,} trees average {forest.nodes / forest.trees:,.0f} nodes. "
-            f"The paper's ESP32 stopped at {PAPER_NODES_PER_TREE[0]} to {PAPER_NODES_PER_TREE[1]}.",
-            style="dim",
-        )
-        if whole:
-            _show_one_function(whole)
+        for sentence in ["", *sentences] if sentences else []:
+            terminal.emit(sentence, style="dim")
     return 0 if found.fits else FitError.status
 
 
@@ -115,24 +96,40 @@ def _show(name: str, found: "Fit") -> None:
             ],
             right={1, 2},
         )
-    terminal.emit()
 
 
-def _one_function(whole: "OneFunction", literal_range: int) -> dict[str, Any]:
-    sizes = {"O2": whole.optimised_bytes, "Og": whole.debug_bytes}
-    return {
-        "nodes_per_tree": whole.forest.nodes / whole.forest.trees,
-        **{level: {"bytes": size, "links": size <= literal_range} for level, size in sizes.items()},
-    }
+def _of_network(network: "Network", found: "Fit") -> _Details:
+    scratch = found.program and found.program.footprint.scratch_bytes
+    sentence = f"Its {network.parameters:,} parameters take 4 bytes each."
+    return {"parameters": network.parameters, "scratch_bytes": scratch}, [sentence]
 
 
-def _show_one_function(whole: dict[str, Any]) -> None:
+def _of_forest(forest: "Forest", found: "Fit", is_study: bool) -> _Details:
+    """The paper's limit is told only where its forests or its pipelines are used."""
+    from watchybench.codegen import tl2cgen_limit
+    from watchybench.packaging.fit import PAPER_NODES_PER_TREE
+
+    strategy, reach = found.request.strategy, found.request.board.literal_range_bytes
+    as_published = strategy in tl2cgen_limit.STRATEGIES
+    size = {"trees": forest.trees, "nodes": forest.nodes, "paper_nodes_per_tree": PAPER_NODES_PER_TREE}
+    sentences = [
+        f"As trained, its {forest.trees:,} trees average {forest.nodes / forest.trees:,.0f} nodes. "
+        f"The paper's ESP32 stopped at {PAPER_NODES_PER_TREE[0]} to {PAPER_NODES_PER_TREE[1]}."
+    ]
+    if not (found.program and reach and as_published):
+        return size | {"one_function": None}, sentences if is_study or as_published else []
+    whole = tl2cgen_limit.one_function(forest, strategy)
+    nodes, sizes = (
+        whole.forest.nodes / whole.forest.trees,
+        {"O2": whole.optimised_bytes, "Og": whole.debug_bytes},
+    )
     optimised, debug = (
-        f"{'link' if one['links'] else 'pass the literal range'} (about {format_size(one['bytes'])})"
-        for one in (whole["O2"], whole["Og"])
+        f"{'link' if size <= reach else 'pass the literal range'} (about {format_size(size)})"
+        for size in sizes.values()
     )
-    terminal.emit(
-        f"In one function, as the paper built it, its {whole['nodes_per_tree']:,.0f} nodes a tree would "
-        f"{optimised} at -O2, and {debug} at ESP-IDF's default -Og.",
-        style="dim",
+    sentences.append(
+        f"In one function, as the paper built it, its {nodes:,.0f} nodes a tree would "
+        f"{optimised} at -O2, and {debug} at ESP-IDF's default -Og."
     )
+    levels = {level: {"bytes": size, "links": size <= reach} for level, size in sizes.items()}
+    return size | {"one_function": {"nodes_per_tree": nodes, **levels}}, sentences

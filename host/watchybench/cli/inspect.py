@@ -2,65 +2,89 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from watchybench import progress
 from watchybench.cli import options, terminal
 from watchybench.sizes import format_size
 
 if TYPE_CHECKING:
     from watchybench.inspection import Cost, Statistics
+    from watchybench.model.signature import Signature
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 60, 14
+_MOST_NAMES = 40
 
 
 def inspect(
     model: options.Model,
-    board: options.Board = "watchy-v3",
-    strategy: options.Strategy = None,
-    output: options.Output = None,
-    data: options.Data = None,
-    label: options.Label = None,
-    flash: options.Flash = None,
-    ram: options.Ram = None,
-    tensors: options.Tensors = None,
-    missing: options.Missing = None,
-    trust_pickle: options.TrustPickle = False,
+    board: options.Board = None,
+    output: options.TimedOutput = "margins",
+    *,
+    plan: options.Plan,
+    inputs: options.Inputs,
     json: options.Json = False,
 ) -> None:
     """Show a model's shape, its plan, and each strategy's size and speed, with no C compiler.
 
-    The figures are the cost model's estimates. --output and --ram default as for deploy.
+    The figures are the cost model's estimates. --ram defaults to the board's own figure, as for deploy.
     """
-    from watchybench import boards, deployment, inspection, subject
+    from watchybench import boards, deployment, inspection
     from watchybench.codegen.strategies import STRATEGIES
     from watchybench.model.network import Network
+    from watchybench.packaging.fit import DEFAULT_BOARD
 
-    chosen = subject.load(model, data, missing, trust_pickle, label=label)
-    settings = deployment.Settings(chosen.output_or_default(output or "margins"), 0, flash, ram, tensors)
-    request = deployment.request_for(boards.board(board), chosen.strategy_or_default(strategy), settings)
-    program = chosen.program(request)
-    if isinstance(network := chosen.trained.model, Network):
-        from watchybench.cli import inspect_network
+    chip = boards.board(board or DEFAULT_BOARD)
+    chosen = inputs.load(model)
+    settings = deployment.Settings(chosen.output_or_default(output), 0, plan.flash, plan.ram, plan.tensors)
+    request = deployment.request_for(chip, chosen.strategy_or_default(plan.strategy), settings)
+    with progress.step(f"Planning for {chip.name}"):
+        program = chosen.program(request)
+        if isinstance(network := chosen.trained.model, Network):
+            from watchybench.cli import inspect_network
 
-        inspect_network.show(chosen, network, request, program, json)
-        return
-    shape = inspection.statistics(chosen.trained.forest, chosen.profile)
-    costs = inspection.costs(chosen, request, STRATEGIES)
-    curve = inspection.curve(chosen, request)
-    plan = [*program.explanation, *program.notes]
+            details, show = inspect_network.describe(network, program)
+        else:
+            shape = inspection.statistics(chosen.trained.forest, chosen.profile)
+            costs = inspection.costs(chosen, replace(request, tensors=plan.tensors), STRATEGIES)
+            curve = inspection.curve(chosen, request)
+            lists = {"strategies": list(map(asdict, costs)), "curve": list(map(asdict, curve))}
+            details = asdict(shape) | lists
+            show = partial(_show_forest, shape, costs, curve, chosen.profile is not None)
     for note in chosen.notes:
         terminal.say(note)
+    signature, sentences = chosen.signature, [*program.explanation, *program.notes]
     if json:
-        heading = {"model": chosen.name, "board": board, "output": request.output, **asdict(shape)}
-        lists = {"strategies": list(map(asdict, costs)), "curve": list(map(asdict, curve))}
-        terminal.emit_json({**heading, "strategy": request.strategy, "plan": plan, **lists})
+        heading = {"model": chosen.name, "board": chip.name, "output": output, "strategy": request.strategy}
+        names = {"feature_names": [one.name for one in signature.features], "classes": signature.classes}
+        terminal.emit_json({**heading, **names, "plan": sentences, **details})
         return
-    terminal.emit(f"{chosen.name}: {chosen.signature.source}", "bold")
-    _show_shape(shape, "profile" if chosen.profile is not None else "synthetic")
-    terminal.emit(f"{request.strategy} for {request.output} on {board}", "bold")
-    for sentence in plan:
-        terminal.emit(f"  {sentence}")
+    terminal.emit(f"{chosen.name}: {signature.source}", "bold")
+    _show_names(signature)
+    show(f"{request.strategy} for {output} on {chip.name}", sentences)
+
+
+def _show_names(signature: "Signature") -> None:
+    from watchybench.subject import listed
+
+    if any(names := [feature.name for feature in signature.features]):
+        terminal.emit(f"  Features, in order: {listed(names, _MOST_NAMES)}.")
+    if signature.classes:
+        terminal.emit(f"  Classes: {listed(signature.classes, _MOST_NAMES)}.")
+
+
+def _show_forest(
+    shape: "Statistics",
+    costs: Sequence["Cost"],
+    curve: Sequence["Cost"],
+    profiled: bool,
+    title: str,
+    plan: Sequence[str],
+) -> None:
+    _show_shape(shape, "profile" if profiled else "synthetic")
+    terminal.section(title, plan)
     terminal.emit()
     _show_costs(costs)
     _plot(curve, costs)

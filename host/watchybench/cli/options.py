@@ -1,12 +1,19 @@
 """The options that commands share. A parameter's name is free: each type here carries its own flag."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from watchybench.errors import InputError
 from watchybench.sizes import parse_size
+
+if TYPE_CHECKING:
+    from watchybench.subject import Subject
 
 
 def _size(text: str) -> int:
@@ -41,10 +48,16 @@ Missing = Annotated[
 TrustPickle = Annotated[
     bool, typer.Option("--trust-pickle", help="Open a pickled model, which can run any code that it holds.")
 ]
-Board = Annotated[str, typer.Option("--board", metavar="B", help="One of `watchybench boards`.")]
+Board = Annotated[
+    str | None, typer.Option("--board", metavar="B", help="One of `watchybench boards`. [default: watchy-v3]")
+]
 Strategy = Annotated[
     str | None,
-    typer.Option("--strategy", metavar="S", help="How to compile. [default: a study name's own, else fast]"),
+    typer.Option(
+        "--strategy",
+        metavar="S",
+        help="fast, small, or another of `watchybench models`. [default: a study name's own, else fast]",
+    ),
 ]
 Output = Annotated[
     Literal["margins", "scores", "label"] | None,
@@ -52,6 +65,9 @@ Output = Annotated[
         "--output",
         help="The entry point to spend the budgets on. [default: label for a classifier, else scores]",
     ),
+]
+TimedOutput = Annotated[
+    Literal["margins", "scores", "label"], typer.Option("--output", help="The entry point to measure.")
 ]
 Flash = Annotated[
     int | None,
@@ -72,3 +88,50 @@ Partitions = Annotated[
 Port = Annotated[str | None, typer.Option("--port", metavar="P", help="The board's serial port.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Overwrite other firmware, after a backup, without asking.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How to read a model and its rows."""
+
+    data: Data = None
+    label: Label = None
+    missing: Missing = None
+    trust_pickle: TrustPickle = False
+
+    def load(self, model: str, hold_out: bool = False) -> "Subject":
+        from watchybench import subject
+
+        return subject.load(model, **vars(self), hold_out=hold_out)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to compile it."""
+
+    strategy: Strategy = None
+    flash: Flash = None
+    ram: Ram = None
+    tensors: Tensors = None
+
+
+def flattened(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command as Typer needs it: a parameter that is a dataclass becomes an option for each field."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)
+    }
+
+    @wraps(command)
+    def run(**given: Any) -> Any:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        return command(**given)
+
+    flat = [
+        option.replace(kind=option.KEYWORD_ONLY)
+        for name, one in own.items()
+        for option in (inspect.signature(groups[name]).parameters.values() if name in groups else [one])
+    ]
+    vars(run)["__signature__"] = inspect.Signature(flat)
+    return run

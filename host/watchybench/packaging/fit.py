@@ -11,14 +11,19 @@ from watchybench.codegen.program import Program
 from watchybench.codegen.strategies import OverBudgetError
 from watchybench.compiler.request import Request
 from watchybench.errors import FitError, InputError
-from watchybench.sizes import format_size
+from watchybench.sizes import MIB, format_size
 
 Build = Callable[[Request], Program]
 
+DEFAULT_BOARD = "watchy-v3"
 PAPER_NODES_PER_TREE = (120, 140)
 """The average tree size at which the paper's forests stopped fitting its ESP32."""
 _PLANS_TO_A_BUDGET = ("fast", "multiway", "tensor")
 _INSTEAD = ("fast", "small")
+_STOCK_APP_BYTES = MIB
+"""ESP-IDF's default app partition, whatever the size of the flash. Arduino's is little larger."""
+_HEAP_TITLE = "Heap (--ram)"
+_HEAP_SENTENCE = "It needs {} of MicroPython's heap; --ram allows {}, which a board with PSRAM can raise."
 
 
 @dataclass(frozen=True)
@@ -27,12 +32,18 @@ class Limit:
     title: str
     needed: int
     allowed: int
-    broken: str
-    """The sentence for when it is."""
+    sentence: str
+    """For when it is broken, with a place for each of the two sizes."""
 
     @property
     def holds(self) -> bool:
         return self.needed <= self.allowed
+
+    @property
+    def reason(self) -> str:
+        sizes = [format_size(size) for size in (self.needed, self.allowed)]
+        exact = [f"{size:,} B" for size in (self.needed, self.allowed)]
+        return self.sentence.format(*(sizes if sizes[0] != sizes[1] else exact))
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,8 @@ class Fit:
     """A sentence for each limit that is broken."""
     remedies: tuple[str, ...] = ()
     """Sentences on what would fit."""
+    notes: tuple[str, ...] = ()
+    """Sentences on choices that were made, and on what was assumed."""
 
     @property
     def fits(self) -> bool:
@@ -70,6 +83,32 @@ def check(build: Build, request: Request, table: Path | None = None, advise: boo
     return replace(fit, remedies=(*remedies, *_other_strategy(build, fit, app)))
 
 
+def in_heap(fit: Fit) -> Fit:
+    """The fit of C whose flash budget stands for MicroPython's heap, in the words of `--ram`."""
+    limits = tuple(
+        replace(limit, key="ram", title=_HEAP_TITLE, sentence=_HEAP_SENTENCE)
+        for limit in fit.limits
+        if limit.key == "flash"
+    )
+    return replace(fit, limits=limits, reasons=_reasons(limits) or fit.reasons)
+
+
+def _reasons(limits: tuple[Limit, ...]) -> tuple[str, ...]:
+    return tuple(limit.reason for limit in limits if not limit.holds)
+
+
+def stock_table_notes(fit: Fit) -> list[str]:
+    """For a fit that was checked against the board's own table, in a project that may have another."""
+    room = _STOCK_APP_BYTES - partitions.RUNTIME_BYTES
+    assumed = fit.fits and fit.request.flash is None
+    if not assumed or not any(limit.key == "partition" and limit.needed > room for limit in fit.limits):
+        return []
+    return [
+        f"This assumes that the app has the whole flash. ESP-IDF's default table leaves it "
+        f"{format_size(room)}: pass your own table as --partitions, or the room that you have as --flash."
+    ]
+
+
 def _attempt(build: Build, request: Request, app: partitions.Partition | None) -> Fit:
     """A strategy that plans to a budget is given the partition's room, if its own choice is too large."""
     adapts = request.strategy in _PLANS_TO_A_BUDGET
@@ -85,7 +124,7 @@ def _attempt(build: Build, request: Request, app: partitions.Partition | None) -
             with suppress(FitError):
                 program = build(replace(request, flash=room))
     limits = _limits(program, request, app)
-    return Fit(request, program, limits, tuple(limit.broken for limit in limits if not limit.holds))
+    return Fit(request, program, limits, _reasons(limits), notes=program.notes)
 
 
 def _room(app: partitions.Partition) -> int:
@@ -102,15 +141,12 @@ def _limits(program: Program, request: Request, app: partitions.Partition | None
 
     def limit(key: str, title: str, needed: int, allowed: int | None, sentence: str) -> None:
         if allowed is not None:
-            sizes = [format_size(size) for size in (needed, allowed)]
-            sizes = sizes if sizes[0] != sizes[1] else [f"{needed:,} B", f"{allowed:,} B"]
-            limits.append(Limit(key, title, needed, allowed, sentence.format(*sizes)))
+            limits.append(Limit(key, title, needed, allowed, sentence))
 
     size, sram = footprint.model_bytes, footprint.ram_bytes + footprint.scratch_bytes
     limit("flash", "--flash", size, request.flash, "It needs {}; --flash allows {}.")
     if board.target == "micropython":
-        sentence = "It needs {} of MicroPython's heap; --ram allows {}, which a board with PSRAM can raise."
-        limit("ram", "Heap (--ram)", footprint.ram_bytes, request.ram, sentence)
+        limit("ram", _HEAP_TITLE, footprint.ram_bytes, request.ram, _HEAP_SENTENCE)
     if app is not None:
         beside = f"ESP-IDF's {format_size(partitions.RUNTIME_BYTES)}"
         sentence = f"It needs {{}}; the app partition of {format_size(app.size)} leaves {{}} beside {beside}."
@@ -142,10 +178,11 @@ def _other_strategy(build: Build, fit: Fit, app: partitions.Partition | None) ->
             )
         except InputError:
             continue
-        if other.program is not None:
-            size = format_size(other.program.footprint.model_bytes)
-            if other.fits:
-                return [f"--strategy {strategy} needs {size}, and fits."]
-            if strategy == "small":
-                return [f"No strategy fits, since the smallest needs {size}: train fewer or shallower trees."]
+        size = other.program and format_size(other.program.footprint.model_bytes)
+        if other.fits:
+            return [f"--strategy {strategy} needs {size}, and fits."]
+        if strategy == "small":
+            same = other.reasons == fit.reasons or not size
+            least = "" if same else f", since the smallest needs {size}"
+            return [f"No strategy fits{least}: train a smaller model."]
     return []

@@ -7,26 +7,75 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from watchybench.cache import digest
 from watchybench.errors import InputError
 
 _RECORD_VERSION = 1
+_RECORD_PREFIX = ".watchybench-"
+_FILE_ENDINGS = (".c", ".h", ".cpp", ".ino", ".py", ".mpy", ".zip")
 
 
-def write(folder: Path, name: str, files: Mapping[str, str | bytes]) -> list[Path]:
+@dataclass(frozen=True)
+class Record:
+    files: dict[str, str] = field(default_factory=dict)
+    """Hashes by relative path."""
+    meanings: dict[str, str] = field(default_factory=dict)
+    """As `numbering` gives them."""
+
+
+def check_place(folder: Path) -> None:
+    """Refuses what cannot be the folder, before any slow work."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"--out names a folder, and {nearest} is a file.")
+    if nearest != folder and folder.suffix in _FILE_ENDINGS:
+        raise InputError(f"--out names a folder, not a file. Try --out {folder.parent} --name {folder.stem}.")
+
+
+def exports(folder: Path) -> list[str]:
+    """The names of the exports that the folder holds."""
+    return sorted(path.stem.removeprefix(_RECORD_PREFIX) for path in folder.glob(_record_name("*")))
+
+
+def write(
+    folder: Path, name: str, files: Mapping[str, str | bytes], meanings: Mapping[str, str] | None = None
+) -> list[Path]:
     """Replaces the export called `name` in `folder` with `files`, which are keyed by relative path."""
     contents = {path: text.encode() if isinstance(text, str) else text for path, text in files.items()}
-    record = f".watchybench-{name}.json"
-    earlier = _read_record(folder / record)
-    for path in {**earlier, **contents}:
-        _check_is_ours(folder, path, earlier.get(path), contents.get(path))
     hashes = {path: _hash(content) for path, content in sorted(contents.items())}
-    contents[record] = json.dumps({"version": _RECORD_VERSION, "files": hashes}, indent=2).encode() + b"\n"
-    _swap(folder, contents, [path for path in earlier if path not in contents])
+    earlier = read_record(folder, name).files
+    for path in earlier | hashes:
+        _check_is_ours(folder, path, earlier.get(path), hashes.get(path))
+    record = {"version": _RECORD_VERSION, "files": hashes, "meanings": meanings or {}}
+    contents[_record_name(name)] = json.dumps(record, indent=2).encode() + b"\n"
+    stale = [path for path in earlier if path not in contents]
+    _swap(folder, contents, stale)
+    for emptied in sorted({parent for path in stale for parent in Path(path).parents[:-1]}, reverse=True):
+        with suppress(OSError):
+            (folder / emptied).rmdir()
     return [folder / path for path in files]
+
+
+def read_record(folder: Path, name: str) -> Record:
+    """An empty one, if there has been no such export."""
+    path = folder / _record_name(name)
+    if not os.path.lexists(path):
+        return Record()
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        stored = json.loads(path.read_bytes())
+        record = Record(dict(stored["files"]), dict(stored.get("meanings", {})))
+        inside = all((folder / file).resolve().is_relative_to(folder.resolve()) for file in record.files)
+        if stored["version"] == _RECORD_VERSION and inside:
+            return record
+    raise InputError(f"{path} is damaged or from a later watchybench. Export to another folder.")
+
+
+def _record_name(name: str) -> str:
+    return f"{_RECORD_PREFIX}{name}.json"
 
 
 def _hash(content: bytes) -> str:
@@ -34,28 +83,18 @@ def _hash(content: bytes) -> str:
     return digest(content.replace(b"\r\n", b"\n"))
 
 
-def _read_record(path: Path) -> dict[str, str]:
-    if not os.path.lexists(path):
-        return {}
-    try:
-        record = json.loads(path.read_bytes())
-        files = dict(record["files"])
-        inside = all((path.parent / name).resolve().is_relative_to(path.parent.resolve()) for name in files)
-        if record["version"] == _RECORD_VERSION and inside:
-            return files
-    except (ValueError, LookupError, TypeError):
-        pass
-    raise InputError(f"{path} is damaged or from a later watchybench. Export to another folder.")
-
-
-def _check_is_ours(folder: Path, name: str, earlier_hash: str | None, content: bytes | None) -> None:
+def _check_is_ours(folder: Path, name: str, earlier_hash: str | None, new_hash: str | None) -> None:
     path = folder / name
     if not os.path.lexists(path):
         return
-    ours = (earlier_hash, content and _hash(content))
-    if path.is_symlink() or not path.is_file() or _hash(path.read_bytes()) not in ours:
-        why = "has been edited since it was exported" if earlier_hash else "is not from this model's export"
-        raise InputError(f"{path} {why}, so nothing was written. Move it away, or export to another folder.")
+    if path.is_file() and not path.is_symlink() and _hash(path.read_bytes()) in (earlier_hash, new_hash):
+        return
+    why, remedy = "is not from this model's export", "Move it away"
+    if earlier_hash:
+        why = "has been edited since it was exported"
+    elif owners := [other for other in exports(folder) if name in read_record(folder, other).files]:
+        why, remedy = f"is from the export {owners[0]}", f"Replace that with --name {owners[0]}"
+    raise InputError(f"{path} {why}, so nothing was written. {remedy}, or export to another folder.")
 
 
 def _swap(folder: Path, contents: Mapping[str, bytes], stale: list[str]) -> None:

@@ -1,21 +1,22 @@
 """A Program, laid out for each build system."""
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
 from pathlib import Path
-
-import jinja2
 
 from watchybench.codegen.micropython.surface import is_taken
 from watchybench.codegen.program import Program
-from watchybench.codegen.text import c_identifier
+from watchybench.codegen.text import c_identifier, render
 from watchybench.errors import InputError
 
-Files = dict[str, str]
-"""Text by relative path."""
+Files = Mapping[str, str | bytes]
+"""Contents by relative path."""
 
-_TEMPLATES = Path(__file__).with_name("templates")
+_SHELVES = {
+    "esp-idf": ("component", "CMakeLists.txt", "components", "CMakeLists.txt"),
+    "arduino": ("library", "library.properties", "lib", "platformio.ini"),
+}
+"""What a format makes and the file that marks one; the folder that holds them, and its project's file."""
 _LONGEST_NAME = 48
 _TAKEN_NAMES = re.compile(
     "arduino|assert|ctype|endian|errno|features|float|immintrin|inttypes|limits|locale|malloc|math|memory|"
@@ -33,11 +34,15 @@ def symbol_prefix(name: str, format: str = "c") -> str:
     return f"{prefix}_model" if taken else prefix
 
 
-def plain_c(program: Program) -> Files:
-    return dict(program.files)
+def _plain_c(program: Program) -> Files:
+    mapped = program.exported.items()
+    return {
+        **program.files,
+        **{name: what.read_bytes() if isinstance(what, Path) else what for name, what in mapped},
+    }
 
 
-def esp_idf_component(program: Program) -> Files:
+def _esp_idf_component(program: Program) -> Files:
     header = f"{program.name}.h"
     files = {f"{'include' if name == header else 'src'}/{name}": text for name, text in program.files.items()}
     sources = sorted(path for path in files if path.endswith(".c"))
@@ -47,7 +52,7 @@ def esp_idf_component(program: Program) -> Files:
     }
 
 
-def arduino_library(program: Program) -> Files:
+def _arduino_library(program: Program) -> Files:
     optimise = _render("optimise.c", program)
     files = {
         f"src/{name}": optimise + text if name.endswith(".c") else text
@@ -59,31 +64,36 @@ def arduino_library(program: Program) -> Files:
     }
 
 
-FORMATS: dict[str, Callable[[Program], Files]] = {
-    "c": plain_c,
-    "esp-idf": esp_idf_component,
-    "arduino": arduino_library,
+_LAYOUTS: dict[str, Callable[[Program], Files]] = {
+    "c": _plain_c,
+    "esp-idf": _esp_idf_component,
+    "arduino": _arduino_library,
 }
 
 
-def check(name: str) -> None:
-    if name not in (known := (*FORMATS, "micropython")):
-        raise InputError(f"There is no format {name!r}. The formats are {', '.join(known)}.")
+def lay_out(format: str, program: Program) -> Files:
+    if program.exported and format != "c":
+        raise InputError("Tensors in a mapped file are for --format c.")
+    return _LAYOUTS[format](program)
+
+
+def check(format: str) -> None:
+    if format not in (known := (*_LAYOUTS, "micropython")):
+        raise InputError(f"There is no format {format!r}. The formats are {', '.join(known)}.")
+
+
+def check_place(format: str, folder: Path) -> None:
+    """Made a component itself, a folder of components would hide the others from the build."""
+    if format not in _SHELVES:
+        return
+    kind, mark, shelf, project = _SHELVES[format]
+    place = folder.resolve()
+    if (place.name == shelf and (place.parent / project).is_file()) or any(place.glob(f"*/{mark}")):
+        example = folder / shelf if (place / project).is_file() else folder
+        raise InputError(f"The {kind} needs a folder of its own, such as --out {example / 'NAME'}.")
 
 
 def _render(template: str, program: Program, **values: object) -> str:
-    return (
-        _templates()
-        .get_template(f"{template}.j2")
-        .render(program=program, name=program.name, NAME=program.name.upper(), **values)
-    )
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
+    return render(
+        f"packaging/{template}.j2", program=program, name=program.name, NAME=program.name.upper(), **values
     )

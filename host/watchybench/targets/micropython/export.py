@@ -9,8 +9,8 @@ from watchybench.targets.micropython import mpy
 Export = tuple[dict[str, str | bytes], tuple[str, ...]]
 
 
-def viper_module(program: Program, chip: Board | None) -> Export:
-    if chip is None or chip.target == "micropython":
+def viper_module(program: Program, chip: Board) -> Export:
+    if chip.target == "micropython":
         return dict(program.files), ()
     (text,), name = program.files.values(), program.name
     note = f"Copy only one: {name}.mpy imports in less memory, but needs MicroPython 1.23 or later."
@@ -23,4 +23,7 @@ def native_module(program: Program, signature: Signature, chip: Board) -> Export
     files: dict[str, str | bytes] = {f"{folder}/{path}": text for path, text in sources.items()}
     if lacking := mpy.native_lacks(architecture):
         return files, (f"Building {program.name}.mpy needs {' and '.join(lacking)}. See {folder}/Makefile.",)
-    return files | {f"{program.name}.mpy": mpy.from_native(program.name, sources)}, ()
+    module = f"{program.name}.mpy"
+    return files | {module: mpy.from_native(program.name, sources)}, (
+        f"{module} runs on {architecture} alone.",
+    )

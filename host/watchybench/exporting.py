@@ -1,0 +1,172 @@
+"""The work of `fit` and `export`, with no printing. Their code shares a chip with the user's."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from watchybench import boards, progress, subject
+from watchybench.boards import Board
+from watchybench.codegen import folds, network
+from watchybench.codegen.micropython.native import without_link
+from watchybench.codegen.program import Program
+from watchybench.compiler.request import SHARED_RAM_BYTES, Request
+from watchybench.errors import InputError
+from watchybench.model.signature import Output
+from watchybench.packaging import fit, folder, formats, numbering
+from watchybench.partitions import table_path
+from watchybench.sizes import parse_size
+from watchybench.subject import Subject
+
+Size = int | str | None
+"""Bytes, or text such as "96KiB"."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    name: str
+    """The prefix of the C symbols."""
+    board: str
+    strategy: str
+    output: Output
+    files: list[Path]
+    model_bytes: int
+    """Estimated, for the entry point `output`."""
+    ram_bytes: int
+    float32_changes: int
+    """How many rows of `data` reach another leaf once they are rounded to the float32 that C takes."""
+    notes: tuple[str, ...]
+
+
+def export(
+    model: object,
+    out: str | os.PathLike[str],
+    format: str = "c",
+    *,
+    name: str | None = None,
+    project: bool = False,
+    native: bool = False,
+    board: str | None = None,
+    strategy: str | None = None,
+    output: Output | None = None,
+    data: Any = None,
+    label: str | None = None,
+    flash: Size = None,
+    ram: Size = None,
+    tensors: int | None = None,
+    partitions: str | os.PathLike[str] | None = None,
+    missing: float | None = None,
+    trust_pickle: bool = False,
+) -> Exported:
+    """Writes the model as source code in the folder `out`. The arguments are those of the command."""
+    out, table = Path(out).expanduser(), None if partitions is None else Path(partitions)
+    micropython = format == "micropython"
+    chip = boards.board(board or ("micropython" if micropython and not native else fit.DEFAULT_BOARD))
+    _check_options(format, chip, project, native)
+    folder.check_place(out)
+    if not (project or folder.exports(out)):
+        formats.check_place(format, out)
+    chosen = subject.load(model, data, missing, trust_pickle, label=label)
+    if micropython and (chosen.trained.folds or chosen.is_network):
+        raise InputError((folds if chosen.trained.folds else network).MICROPYTHON_REFUSAL)
+    prefix = formats.symbol_prefix(name or chosen.name, format)
+    planned_for = boards.board("micropython") if micropython else chip
+    request = request_for(chosen, planned_for, prefix, output, strategy, flash, ram, tensors)
+    found = _plan_native(chosen, request, chip, table) if native else plan(chosen, request, table)
+    program = found.fitting_program(chosen.name)
+    notes = [*chosen.notes, *chosen.float32_notes, *found.notes]
+    if not (table or project):
+        notes += fit.stock_table_notes(found)
+    if name and name != prefix:
+        language = "MicroPython" if micropython else "C"
+        notes.append(f"The name {name!r} is not safe in {language}, so it became {prefix}.")
+    contents: formats.Files
+    if micropython:
+        from watchybench.targets.micropython.export import native_module, viper_module
+
+        contents, advice = (
+            native_module(program, chosen.signature, chip) if native else viper_module(program, chip)
+        )
+        notes += advice
+    else:
+        contents = _project(program, request, table) if project else formats.lay_out(format, program)
+    meanings = numbering.meanings(chosen.signature)
+    notes += numbering.changes(folder.read_record(out, prefix).meanings, meanings)
+    return Exported(
+        prefix,
+        chip.name,
+        request.strategy,
+        request.output,
+        folder.write(out, prefix, contents, meanings),
+        program.footprint.model_bytes,
+        program.footprint.ram_bytes,
+        chosen.float32_changes,
+        tuple(notes),
+    )
+
+
+def request_for(
+    chosen: Subject,
+    board: Board,
+    name: str,
+    output: Output | None,
+    strategy: str | None,
+    flash: Size,
+    ram: Size,
+    tensors: int | None,
+) -> Request:
+    """The options, with a default for each that is None."""
+    default_ram = (board.target == "micropython" and board.deploy_ram_bytes) or SHARED_RAM_BYTES
+    strategy = chosen.strategy_or_default(strategy)
+    if tensors is not None and (strategy != "tensor" or tensors < 1):
+        raise InputError("--tensors needs --strategy tensor, and a number from 1 up.")
+    return Request(
+        board,
+        strategy,
+        chosen.output_or_default(output),
+        None if flash is None else parse_size(flash),
+        default_ram if ram is None else parse_size(ram),
+        tensors,
+        name,
+    )
+
+
+def plan(chosen: Subject, request: Request, table: Path | None) -> fit.Fit:
+    with progress.step(f"Planning {request.strategy} for {request.board.name}"):
+        return chosen.checked_fit(request, table)
+
+
+def _plan_native(chosen: Subject, request: Request, chip: Board, table: Path | None) -> fit.Fit:
+    """All of a native module is loaded into the heap. The unix port runs the same C as a chip."""
+    if table is not None:
+        raise InputError("MicroPython's firmware has its own partition table, so leave out --partitions.")
+    heap_binds = request.flash is None or request.ram < request.flash
+    in_c = replace(
+        request,
+        board=boards.board(fit.DEFAULT_BOARD) if chip.isa == "host" else chip,
+        flash=request.ram if heap_binds else request.flash,
+        ram=min(request.ram, SHARED_RAM_BYTES),
+    )
+    bare = replace(chosen, trained=replace(chosen.trained, model=without_link(chosen.trained.forest)))
+    found = plan(bare, in_c, None)
+    return fit.in_heap(found) if heap_binds else found
+
+
+def _check_options(format: str, chip: Board, project: bool, native: bool) -> None:
+    formats.check(format)
+    if project and format != "esp-idf":
+        raise InputError("--project needs --format esp-idf.")
+    if format != "micropython" and (native or chip.target == "micropython"):
+        raise InputError(f"{'--native' if native else '--board micropython'} needs --format micropython.")
+    if project:
+        from watchybench.targets.esp32.project import wiring
+
+        wiring(chip)
+
+
+def _project(program: Program, request: Request, table: Path | None) -> formats.Files:
+    """The firmware that `deploy` would flash."""
+    from watchybench.targets.esp32 import project
+
+    text = (table or table_path(request.board)).read_text(encoding="utf-8-sig", errors="replace")
+    return project.files(request.board, [program], request.output, text)

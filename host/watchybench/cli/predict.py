@@ -52,7 +52,8 @@ def predict(
     wanted = chosen.output_or_default(output if event is None else "scores")
     reader = Reader(data, chosen.signature, label)
     event_column = None if event is None else reader.column(event)
-    answer = table.answerer(chosen.trained, reader, wanted, mean_of_folds)
+    with progress.step("Preparing the model's code"):
+        answer = table.answerer(chosen.trained, reader, wanted, mean_of_folds)
 
     def line(cells: list[object]) -> bytes:
         return write.line(map(terminal.safe, cells) if sys.stdout.isatty() else cells).encode(

@@ -1,5 +1,6 @@
 """The C kernels, in each width of vector and on the emulators."""
 
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,6 +43,16 @@ def every_kernel():
 @pytest.mark.parametrize("build", BUILDS)
 def test_each_width_of_vector(build, every_kernel, assert_exact):
     assert_exact(every_kernel, builds=[BUILDS[build]])
+
+
+def test_a_debug_build_is_quiet_and_keeps_to_its_stack(every_kernel, tmp_path):
+    program = generate(every_kernel.model, Request(boards.board("native")))
+    for name, text in program.files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    command = ["cc", "-O0", "-fsanitize=undefined", "-fstack-usage", "-c", "model_network.c"]
+    assert subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stderr == b""
+    frames = [int(line.split("\t")[1]) for line in (tmp_path / "model_network.su").read_text().splitlines()]
+    assert sum(frames) < 2 * program.footprint.scratch_bytes
 
 
 @pytest.mark.parametrize("board", ["emu-s3", "emu-c3"])

@@ -1,14 +1,12 @@
 """The header, and the entry points that a strategy leaves to be derived from its margins."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from watchybench.codegen import links
+from watchybench.codegen import links, names
 from watchybench.codegen.program import Core, Program, Speed
-from watchybench.codegen.text import c_float, c_identifier, render
+from watchybench.codegen.text import c_float, render
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.links import Link
@@ -31,19 +29,6 @@ class Examples:
     margins: Doubles
     scale: Doubles
     """For each output, the size below which the tolerance stops shrinking."""
-
-
-def _category_macros(prefix: str, signature: Signature) -> Iterator[tuple[str, int, object, object]]:
-    """The macro, code, feature and value of each category. A clash of spellings is told apart by numbers."""
-    found = [
-        (c_identifier(f"{prefix}_{feature.name or index}_IS_{value}").upper(), index, code, value)
-        for index, feature in enumerate(signature.features)
-        for code, value in enumerate(feature.categories or ())
-    ]
-    uses = Counter(macro for macro, *_ in found)
-    for macro, index, code, value in found:
-        unique = macro if uses[macro] == 1 else f"{macro}_f{index}c{code}"
-        yield unique, code, signature.features[index].name or index, value
 
 
 def _self_test(signature: Signature, examples: Examples) -> dict[str, object]:
@@ -77,8 +62,9 @@ def _with_derived(speed: Speed, signature: Signature, core: Core, request: Reque
 def assemble(signature: Signature, core: Core, request: Request, examples: Examples) -> Program:
     name = request.name
     shared = {"name": name, "NAME": name.upper(), "signature": signature, "request": request}
-    categories = list(_category_macros(name, signature))
-    header = render("model.h.j2", **shared, categories=categories, declarations=core.declarations)
+    header = render(
+        "model.h.j2", **shared, macros=names.macros(name, signature), declarations=core.declarations
+    )
     source = render(
         "entry_points.c.j2",
         **shared,

@@ -46,6 +46,10 @@ def program(
     speeds = [member.speed for member in members if member.speed]
     adding = _INSTRUCTIONS_A_MARGIN * count * signature.outputs
     values = {"name": name, "NAME": name.upper(), "count": count, "signature": signature, "column": column}
+    scratch = max(size.scratch_bytes for size in sizes)
+    declarations = render("folds.h.j2", **values)
+    if scratch:
+        declarations += "\n" + render("network.h.j2", **values, scratch=scratch)
     core = Core(
         files={f"{name}_folds.c": render("folds.c.j2", **values)}
         | {path: text for member in members for path, text in member.files.items()},
@@ -53,19 +57,19 @@ def program(
             sum(size.model_bytes + _OWN_BYTES_A_FOLD for size in sizes) + _OWN_BYTES // 2,
             sum(size.ram_bytes for size in sizes),
             max(size.largest_function_bytes for size in sizes),
-            max(size.scratch_bytes for size in sizes),
+            scratch,
         ),
         notes=(
             f"{name}_{request.output}_fold(id, ...) runs the one of {count} models that never saw that "
             f"{column}. The forms without an id run all {count}, and take the mean of their margins.",
-            *(members[0].notes if sizes[0].scratch_bytes else ()),
+            *(members[0].notes if scratch else ()),
         ),
         speed=Speed(
             sum(one.instructions for one in speeds) + adding, sum(one.worst for one in speeds) + adding
         )
         if speeds
         else None,
-        declarations=render("folds.h.j2", **values),
+        declarations=declarations,
         exported={path: what for member in members for path, what in member.exported.items()},
     )
     whole = assemble(signature, core, request, examples)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from watchybench.compiler.request import Request
     from watchybench.model.arrays import Doubles, Rows
     from watchybench.model.forest import Forest
+    from watchybench.model.signature import Output, Signature
     from watchybench.model.trained import Model
 
 STRATEGIES = {
@@ -33,7 +34,7 @@ STRATEGIES = {
 }
 """Each but those of TL2cgen is a module here, with a function `core(forest, request, profile)`."""
 THROUGH_TL2CGEN = ("bdt", "mdd", "baseline")
-_SELF_TEST_ROWS = 4
+SELF_TEST_ROWS = 4
 
 
 class OverBudgetError(FitError):
@@ -45,6 +46,17 @@ class OverBudgetError(FitError):
             f"--strategy {program.strategy} needs {needed}; --flash allows {format_size(flash)}."
         )
         self.program = program
+
+
+def known(name: str) -> str:
+    if name not in STRATEGIES:
+        raise InputError(f"There is no strategy {name!r}. The strategies are {', '.join(STRATEGIES)}.")
+    return name
+
+
+def check_output(signature: Signature, output: Output | None) -> None:
+    if output == "label" and not signature.classes:
+        raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
 
 
 @cache
@@ -76,18 +88,15 @@ def generate(
     from watchybench.model import evaluate
     from watchybench.model.network import Network
 
-    if request.strategy not in STRATEGIES:
-        known = ", ".join(STRATEGIES)
-        raise InputError(f"There is no strategy {request.strategy!r}. The strategies are {known}.")
-    if request.output == "label" and not model.signature.classes:
-        raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
+    known(request.strategy)
+    check_output(model.signature, request.output)
     if request.board.target == "micropython" and not isinstance(model, Network):
         from watchybench.codegen.micropython import viper
 
         with room_to_work(model):
             return viper.program(model, request, profile)
     if examples is None:
-        rows = synthetic_rows(model, _SELF_TEST_ROWS)
+        rows = synthetic_rows(model, SELF_TEST_ROWS)
         examples = rows, evaluate.margins(model, rows)
     if isinstance(model, Network):
         from watchybench.codegen import network

@@ -18,7 +18,7 @@ struct window {
 };
 
 #define VECTORS(floats) (((floats) + LANES - 1) / LANES)
-#define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
+#define EACH(i, count) UNROLLED for (int i = 0, i##_end = (count); i < i##_end; i++)
 
 /* The outputs in a block: as even a share as `most` vectors allow. */
 HELPER int block_of(struct table t, int most)

@@ -1,16 +1,22 @@
 /* `vec` holds LANES floats: 16 with AVX-512, 8 with AVX2 and FMA, 4 with other GNU vectors, and otherwise one.
  * SUMS of them fit in registers beside their operands. Only weights laid out with PADDED rows suit vectors. */
 #if defined(__GNUC__)
-#define HELPER static inline __attribute__((always_inline, unused))
 #define ALIGNED __attribute__((aligned(PADDED ? 64 : 32)))
 #else
-#define HELPER static inline
 #define ALIGNED
+#endif
+/* Unoptimised, each inlined call would keep its own variables on the stack. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define HELPER static inline __attribute__((always_inline, unused))
+#elif defined(__GNUC__)
+#define HELPER static inline __attribute__((unused))
+#else
+#define HELPER static inline
 #endif
 #if defined(__clang__)
 #define UNROLLED _Pragma("unroll")
 #pragma clang diagnostic ignored "-Wpass-failed"
-#elif defined(__GNUC__) && __GNUC__ >= 8
+#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
 #define UNROLLED _Pragma("GCC unroll 32")
 #else
 #define UNROLLED

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -61,6 +63,14 @@ def test_inspect_names_the_features_and_classes_and_plans_the_tensors_asked_for(
     assert (len(found["feature_names"]), len(found["classes"]), asked) == (4, 3, [2])
     shown = run("inspect --model d0_depth2").out
     assert all(repr(name) in shown for name in (*found["feature_names"], *found["classes"]))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_has_every_option(run, command):
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
+    sections = {part.partition("\n")[0]: part for part in page.split("\n## ")}
+    told = re.findall(r"`(--[\w-]+)", sections[command] + sections["Shared options"])
+    assert set(re.findall(r"^  (--[\w-]+)", run(f"{command} --help").out, re.MULTILINE)) <= set(told)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -70,7 +70,8 @@ def export(
             f"Import {done.name} and call {done.name}.{done.output}(): "
             f"about {format_size(done.model_bytes)} of the heap."
         )
-        if modules := [path for path in done.files if path.stem == done.name and path.suffix.endswith("py")]:
+        modules = [path for path in done.files if path.stem == done.name and path.suffix in (".py", ".mpy")]
+        if modules and done.board != "native":
             terminal.emit("To copy it to the device:")
             terminal.emit(f"  mpremote cp {shlex.quote(str(modules[-1]))} :")
     elif project:

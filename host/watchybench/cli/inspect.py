@@ -92,11 +92,11 @@ def _show_forest(
 
 def _show_shape(shape: "Statistics", rows: str) -> None:
     terminal.emit(
-        f"  {shape.trees:,} trees, {shape.nodes:,} nodes, {shape.leaves:,} leaves, depth {shape.depth}; "
-        f"{shape.features_used} of {shape.features} features; outputs: {shape.outputs}."
+        f"  Trees: {shape.trees:,}; nodes: {shape.nodes:,}; leaves: {shape.leaves:,}; depth: {shape.depth}; "
+        f"features used: {shape.features_used:,} of {shape.features:,}; outputs: {shape.outputs:,}."
     )
     terminal.emit(
-        f"  {shape.distinct_tests:,} distinct tests. "
+        f"  Distinct tests: {shape.distinct_tests:,}. "
         f"As trained, a {rows} row makes {shape.tests_per_row:,.1f} tests."
     )
     terminal.emit()

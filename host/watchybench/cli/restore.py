@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 _Wanted = Annotated[
     str | None,
-    typer.Option("--backup", metavar="N", help="A backup's number or file. [default: the owner's latest]"),
+    typer.Option(
+        "--backup", metavar="N", help="A backup's number or file name. [default: the owner's latest]"
+    ),
 ]
 _List = Annotated[bool, typer.Option("--list", help="Only list the backups of every device.")]
 

@@ -5,7 +5,7 @@
 SAMPLES.csv has the columns x, y, z (in g, 100 samples a second) and label. Each 1,000 rows are one recording.
 """
 
-import sys
+import argparse
 
 import features
 import numpy as np
@@ -28,11 +28,15 @@ def windows(samples):
             yield row, window["label"].iloc[0], first
 
 
-rows, labels, recordings = zip(*windows(pd.read_csv(sys.argv[1])), strict=True)
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("samples")
+parser.add_argument("out")
+paths = parser.parse_args()
+rows, labels, recordings = zip(*windows(pd.read_csv(paths.samples)), strict=True)
 table = pd.DataFrame(np.array(rows, np.float32), columns=features.NAMES)
 model = HistGradientBoostingClassifier(max_iter=30, max_depth=3)
 # Windows of one recording overlap, so a split by window would score the model on what it has seen.
 folds = cross_val_score(model, table, np.array(labels), groups=recordings, cv=StratifiedGroupKFold(4))
 print(f"Accuracy on recordings held out: {folds.mean():.1%} (folds {folds.min():.1%} to {folds.max():.1%})")
-done = watchybench.export(model.fit(table, labels), sys.argv[2], "micropython", name="activity", data=table)
+done = watchybench.export(model.fit(table, labels), paths.out, "micropython", name="activity", data=table)
 print(f"Wrote {done.files[0]}, which takes {done.model_bytes / 1024:.0f} KiB of the heap.")

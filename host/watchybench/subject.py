@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 TIMED_ROWS = 1000
 SYNTHETIC_ROWS = 2000
-_SELF_TEST_ROWS = 4
 _FEWEST_ROWS, _ENOUGH_PRODUCTS, _ENOUGH_VALUES = 8, 50_000_000, 60_000
 _LEAVES_AT_ONCE = 1 << 20
 
@@ -141,7 +140,7 @@ class Subject:
             raise InputError(
                 f"The name {self.name} asks for {self.strategy}, but --strategy asks for {asked}."
             )
-        return known_strategy(asked or self.strategy or ("tensor" if self._has_tensors else "fast"))
+        return strategies.known(asked or self.strategy or ("tensor" if self._has_tensors else "fast"))
 
     @property
     def _has_tensors(self) -> bool:
@@ -151,8 +150,7 @@ class Subject:
     def output_or_default(self, asked: Output | None) -> Output:
         if asked not in (None, *get_args(Output)):
             raise InputError(f"There is no output {asked!r}. The outputs are {', '.join(get_args(Output))}.")
-        if asked == "label" and not self.signature.classes:
-            raise InputError("This model is not a classifier, so it has no label. Ask for scores or margins.")
+        strategies.check_output(self.signature, asked)
         return asked or ("label" if self.signature.classes else "scores")
 
     def checked_fit(self, request: Request, table: Path | None, advise: bool = True) -> fit.Fit:
@@ -176,7 +174,7 @@ class Subject:
         model, folded = self.trained.model, self.trained.folds
         if folded is None:
             return strategies.build(model, request, self.profile, self._examples)
-        rows = synthetic_rows(model, _SELF_TEST_ROWS)
+        rows = synthetic_rows(model, strategies.SELF_TEST_ROWS)
         examples = Examples(*(self._examples or (rows, evaluate.margins(model, rows))), model.scale)
         builds = [replace(self, trained=member).program for member in folded.members]
         return folds.program(self.signature, folded.column, builds, request, examples)
@@ -186,7 +184,7 @@ class Subject:
         """The self-test's rows. They are made up, so that none of the user's ends up in the firmware."""
         if self.trained.oracle is None:
             return None
-        rows = synthetic_rows(self.trained.model, _SELF_TEST_ROWS)
+        rows = synthetic_rows(self.trained.model, strategies.SELF_TEST_ROWS)
 
         def ask(folder: Path) -> None:
             np.save(folder / "margins.npy", exactness.expect(self.trained, rows).margins)
@@ -201,12 +199,7 @@ def listed(values: Sequence[object], most: int = 8) -> str:
     return ", ".join(map(repr, values[:most])) + rest
 
 
-def known_strategy(name: str) -> str:
-    if name not in strategies.STRATEGIES:
-        raise InputError(
-            f"There is no strategy {name!r}. The strategies are {', '.join(strategies.STRATEGIES)}."
-        )
-    return name
+known_strategy = strategies.known
 
 
 def load(
@@ -270,7 +263,7 @@ def _without_data(model: object, missing: float | None, trust_pickle: bool) -> S
 
 
 def _study(name: catalog.StudyName, missing: float | None) -> Subject:
-    strategy = name.strategy and known_strategy(name.strategy)
+    strategy = name.strategy and strategies.known(name.strategy)
     if missing is not None and not np.isnan(missing):
         raise InputError("--missing is for model files: a study model was trained with no such value.")
     from watchybench.datasets.recipe import study_model

@@ -123,12 +123,13 @@ def _prepare(
     chosen: "Subject", target: "Target", strategy: str | None, against: str | None, settings: "Settings"
 ) -> tuple[list["Build"], list[str]]:
     """One model's builds, for the board and for this computer, and the notes on them."""
-    from watchybench import deployment, subject, targets
+    from watchybench import deployment, targets
+    from watchybench.codegen import strategies
 
     main = chosen.strategy_or_default(strategy)
     if against is None:
         against = _STUDY_COMPARISONS if chosen.is_study and target.board.target != "micropython" else ""
-    others = [subject.known_strategy(name) for name in options.names(against) if name != "none"]
+    others = [strategies.known(name) for name in options.names(against) if name != "none"]
     if settings.tensors is not None and "tensor" not in (main, *others):
         raise InputError("--tensors needs the strategy tensor.")
 

@@ -18,6 +18,7 @@ from watchybench.errors import WatchybenchError
 
 MEMORY_BYTES = 2 << 30
 CPU_SECONDS, WALL_SECONDS = 10, 200
+_ALIKE = 8
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,14 @@ def attempt(target, seeds, number, folder):
     return True
 
 
-def _keep(folder, kind, story):
-    """Saves the first input of each kind."""
+def _keep(folder, kind, story, seeds, number):
+    """Saves the first input of each kind, with its seed. Crashes and failed checks all look alike, so several
+    of those are kept."""
     kept = folder / "findings" / f"{zlib.crc32(kind.encode()):08x}"
     if not kept.exists():
         (folder / "input").rename(kept)
         (folder / "input").mkdir()
+        (kept / "seed").write_bytes(Random(number).choice(seeds)[1])
         (kept / "finding.txt").write_text(story, errors="backslashreplace")
         print(f"{kept}: {story.strip().splitlines()[-1][:200]!a}", flush=True)
 
@@ -72,7 +75,8 @@ def _work(target, seeds, first, counts, deadline, folder):
         except BaseException as error:  # A library in Rust panics with one.
             frames = traceback.extract_tb((error.__context__ or error).__traceback__)
             ours = [frame for frame in frames if "site-packages" not in frame.filename][-2:]
-            _keep(folder, f"{type(error)} {ours}", traceback.format_exc())
+            kind = f"{type(error)} {ours} {isinstance(error, AssertionError) and counts[0] % _ALIKE}"
+            _keep(folder, kind, traceback.format_exc(), seeds, first + counts[0])
 
 
 def run(target, seconds, folder):
@@ -88,7 +92,7 @@ def run(target, seconds, folder):
         if child.exitcode:
             deaths += 1
             cause = signal.strsignal(-child.exitcode) if child.exitcode < 0 else f"Exit {child.exitcode}"
-            _keep(folder, f"{cause} {deaths % 8}", cause)  # There is no telling these apart, so keep several.
+            _keep(folder, f"{cause} {deaths % _ALIKE}", cause, seeds, first + counts[0])
     findings, times = len(list((folder / "findings").iterdir())), os.times()
     print(
         f"{time.monotonic() - start:.0f} s, {times.children_user + times.children_system:.0f} s of CPU, "

@@ -53,6 +53,17 @@ def of_library(library, ending):
     return seeds
 
 
+def catboost_documents(folder):
+    """Without the hundreds of training settings, which would draw most of the damage."""
+    found = []
+    for name, data in of_library("catboost", ".json")(folder):
+        about = (document := json.loads(data))["model_info"]
+        kept = {key: about[key] for key in ("class_params", "binclass_probability_threshold") if key in about}
+        document["model_info"] = kept | {"params": {"loss_function": about["params"]["loss_function"]}}
+        found.append((name, json.dumps(document).encode()))
+    return found
+
+
 def tmva_forests(folder):
     fixtures = json.loads(lzma.decompress((TESTS / "models/tmva/fixtures.json.xz").read_bytes()))
     return [("m.xml", one["xml"].encode()) for one in fixtures.values() if "rows" in one]

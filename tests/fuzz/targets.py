@@ -127,7 +127,7 @@ TARGETS = {
     "xgboost": Target(models.of_library("xgboost", ".json"), in_json, models.check),
     "ubjson": Target(models.of_library("xgboost", ".ubj"), in_bytes, models.check),
     "lightgbm": Target(models.of_library("lightgbm", ".txt"), in_text, models.check),
-    "catboost": Target(models.of_library("catboost", ".json"), in_json, models.check),
+    "catboost": Target(models.catboost_documents, in_json, models.check),
     "tmva-forests": Target(models.tmva_forests, in_text, models.check),
     "tmva-networks": Target(models.tmva_networks, in_text, models.check),
     "onnx": Target(models.onnx_graphs, in_onnx, models.check),

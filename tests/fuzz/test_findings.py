@@ -88,8 +88,10 @@ def test_a_quoted_name_stays_one_short_line(refused, name):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (r"split_feature=\d", "split_feature=\N{ARABIC-INDIC DIGIT THREE}", "other than numbers"),
-        (r"leaf_value=\S+", "leaf_value=1_0", "other than numbers"),
+        (r"split_feature=\d", "split_feature=\N{ARABIC-INDIC DIGIT THREE}", "stray character"),
+        (r"leaf_value=\S+", "leaf_value=1_0", "stray character"),
+        ("internal_value=", "internal_value=\0", "stray character"),
+        ("decision_type=", "\ndecision_type=", "blank line"),
         (r"(left_child=[\d ]*)-1\b", r"\g<1>6", "does not have"),
         ("num_class=1", "num_class=2", "do not match its classes"),
         ("cat_boundaries=0", "cat_boundaries=-1", "categories do not match"),

@@ -5,6 +5,7 @@ the thresholds inside that band to its ends. A test that knows no missing values
 """
 
 import json
+import string
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -31,7 +32,7 @@ from watchybench.model.trained import Trained
 
 _ZERO = float(np.float32(1e-35))
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
-_IN_NUMBERS = b"0123456789+-.eE infa"
+_IN_NUMBERS = f"{string.ascii_letters}{string.digits}+-. ".encode()
 _LINKS = by_link(
     identity="regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
     sigmoid="binary multiclassova cross_entropy",
@@ -80,6 +81,9 @@ class _Trees:
     def read(self, block: str, output: int, weight: float) -> Tree:
         """The tests come first, as numbered, then the leaves."""
         fields = _fields(block.partition("\n")[2])
+        # Python reads more ways of writing a number than LightGBM does, and LightGBM stops at a blank line.
+        if "".join(fields.values()).encode().translate(None, _IN_NUMBERS) or "\n\n" in block.rstrip():
+            raise damaged("a tree holds a stray character or a blank line")
         if fields.get("is_linear", "0") != "0":
             raise InputError("The LightGBM model has linear leaves. Train it without linear_tree.")
         refuse_unknown("LightGBM", fields, _TREE_FIELDS)
@@ -87,10 +91,7 @@ class _Trees:
         tests = leaves - 1
 
         def numbers(key: str, count: int, kind: type = float) -> np.ndarray:
-            text = fields[key] if count else ""
-            if text.encode().translate(None, _IN_NUMBERS):  # Python reads more ways of writing one.
-                raise ValueError(f"a tree's {key} holds something other than numbers")
-            found: np.ndarray = np.array(text.split(), dtype=kind)
+            found: np.ndarray = np.array(fields[key].split() if count else [], dtype=kind)
             if len(found) != count:
                 raise ValueError(f"a tree's {key} has {len(found)} entries, not {count}")
             return found

@@ -22,6 +22,9 @@ class Trained:
     """Where there is a model for each fold. `model` is then the mean of their margins."""
     flash: int | None = None
     """The `--flash` that `train` made it for."""
+    in_float64: "Trained | None" = None
+    """Where the trainer computes at its input's width, as a Pipeline's scalers do: the model for float64
+    rows. `model` is then for float32 rows alone."""
 
     @property
     def forest(self) -> Forest:

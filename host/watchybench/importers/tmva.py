@@ -12,19 +12,18 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from watchybench.errors import InputError
-from watchybench.importers import tmva_file
+from watchybench.importers import bisection, tmva_file
 from watchybench.importers.assembly import Tree, assemble, refuse_overflow
 from watchybench.importers.networks import tmva as networks
 from watchybench.importers.shared import singles
 from watchybench.importers.tmva_file import Range
-from watchybench.model.arrays import Doubles, Ints
+from watchybench.model.arrays import Doubles
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.links import Link
 from watchybench.model.signature import Feature, Signature
 from watchybench.model.trained import Trained
 
 _REGRESSION_TREES = "1"
-_INFINITY_BITS = 0x7F800000
 _BOOSTS = ("AdaBoost", "RealAdaBoost", "AdaCost", "Bagging", "Grad")
 
 
@@ -35,22 +34,12 @@ def _ranges(setup: Element) -> Iterator[Range]:
         yield from tmva_file.ranges(transform, chosen)
 
 
-def _floats(places: Ints) -> np.ndarray:
-    """The float32 at each place in their order, counted from zero."""
-    return np.asarray(
-        np.copysign(np.abs(places).astype(np.uint32).view(np.float32), places), dtype=np.float32
-    )
-
-
 def _before(span: Range, cuts: Doubles) -> Doubles:
     distinct, which = np.unique(cuts, return_inverse=True)
-    low, high = np.full(len(distinct), -_INFINITY_BITS), np.full(len(distinct), _INFINITY_BITS)
-    with np.errstate(over="ignore"):
-        for _ in range(32):
-            middle = (low + high) // 2
-            reaches = (_floats(middle) - span.low) * span.scale * np.float32(2) - np.float32(1) >= distinct
-            low, high = np.where(reaches, low, middle + 1), np.where(reaches, middle, high)
-    return np.asarray(_floats(high)[which], dtype=np.float64)
+    found = bisection.least(
+        lambda x: (x - span.low) * span.scale * 2 - 1 >= distinct, len(distinct), np.float32
+    )
+    return np.asarray(found[which], dtype=np.float64)
 
 
 def _without(span: Range, forest: Forest) -> Forest:

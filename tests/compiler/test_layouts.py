@@ -30,7 +30,7 @@ from watchybench.compiler.grouping import total_bytes
 from watchybench.compiler.multiway import Mdd, Sieve
 from watchybench.compiler.ranks import ranks_of
 from watchybench.compiler.request import Request
-from watchybench.compiler.search import Compare, search_for, steps
+from watchybench.compiler.search import Compare, searcher, steps
 from watchybench.compiler.tensor import Tensor, exact_type
 from watchybench.errors import FitError
 from watchybench.targets import toolchain
@@ -190,7 +190,7 @@ def test_the_profile_shortens_the_search_for_busy_ranks():
     ranking = ranks_of(ensemble.grid, ensemble.trees)[0]
 
     def compares(rows):
-        return sum(step.share for step in steps(search_for(ranking, rows, 0)) if isinstance(step, Compare))
+        return sum(step.share for step in steps(searcher(ranking, rows)(0)) if isinstance(step, Compare))
 
     assert compares(np.arange(256.0)[:, None]) == pytest.approx(8, abs=0.1)
     assert compares(np.full((5, 1), 77.5)) <= 2

@@ -81,8 +81,7 @@ class Body:
             number = test - len(self.grid.thresholds)
             if self.grid.set_bytes(test) > 4:
                 return f"{'!' * side}IN_SET({self.around.set_offsets[number]}, {value})"
-            mask = sum(1 << key for key in self.grid.sets[number])
-            return f"{'!' * side}({mask:#x}u >> {value} & 1)"
+            return f"{'!' * side}({self.grid.set_masks[number]:#x}u >> {value} & 1)"
         key = int(self.grid.thresholds[test])
         if key > 0 or self.around.readings[slot] is Reading.KEY:
             return f"{value} {'>=' if side else '<'} {key:#x}"

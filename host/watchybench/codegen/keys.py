@@ -84,9 +84,9 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
 def set_offsets(grid: Grid, tables: Tables, name: str = "set_bits", *, shared: bool = False) -> list[int]:
     """Defines the sets as one table of bits, and returns where each set's bits start."""
     offsets, bits = [], bytearray()
-    for test, left in enumerate(grid.sets, len(grid.thresholds)):
+    for test, mask in enumerate(grid.set_masks, len(grid.thresholds)):
         offsets.append(8 * len(bits))
-        bits += sum(1 << key for key in left).to_bytes(grid.set_bytes(test), "little")
+        bits += mask.to_bytes(grid.set_bytes(test), "little")
     if offsets:
         tables.add(name, bits, shared=shared)
     return offsets

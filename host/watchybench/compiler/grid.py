@@ -93,6 +93,11 @@ class Grid:
         """For each test."""
         return list(self.axis_slot[self.axis_of].tolist())
 
+    @cached_property
+    def set_masks(self) -> list[int]:
+        """Each set's keys, as bits."""
+        return [sum(1 << key for key in left) for left in self.sets]
+
     def set_bytes(self, test: int) -> int:
         """Of a category set as bits: one for each code, one for other values and one for missing ones."""
         return (len(self.slots[self.slot_of[test]].codes) + 2 + 7) // 8

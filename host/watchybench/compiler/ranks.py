@@ -77,6 +77,16 @@ class Ranking:
         bins = np.searchsorted(coarse.starts, self.starts, side="right") - 1
         return np.append(bins, coarse.missing)[: self.count]
 
+    def bin_count(self, tests: Sequence[int]) -> int:
+        """How many `bins` there are, which is far quicker to find."""
+        if self.slot.kind != "code":
+            return Ranking(self.grid, tests).count
+        bins = [(1 << self.count) - 1]
+        for test in tests:
+            left = self.grid.set_masks[test - len(self.grid.thresholds)]
+            bins = [part for whole in bins for part in (whole & left, whole & ~left) if part]
+        return len(bins)
+
 
 Ranks = dict[int, Ranking]
 """By feature."""

@@ -4,7 +4,9 @@ The keys of NaN, and of any band that counts as missing, are spans like any othe
 end pay for a check. Ranges that few rows visit are left to a binary search in a table, which is smaller.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -40,8 +42,8 @@ class Compare:
 Search: TypeAlias = Found | Compare
 
 
-def search_for(ranking: Ranking, rows: Rows, quiet: float) -> Search:
-    """A range that under `quiet` of the rows visit goes in a table."""
+def searcher(ranking: Ranking, rows: Rows) -> Callable[[float], Search]:
+    """Gives the search in which a range that under some share of the rows visit goes in a table."""
     gaps = [(LOWEST_KEY, _LEAST_NUMBER - 1), (_GREATEST_NUMBER + 1, -LOWEST_KEY)]
     gaps += [band] if (band := ranking.slot.band) else []
     starts = np.union1d(ranking.starts, [edge for low, high in gaps for edge in (low, high + 1)])[:-1]
@@ -54,16 +56,16 @@ def search_for(ranking: Ranking, rows: Rows, quiet: float) -> Search:
     weight_before = np.append(0, np.cumsum(shares + _UNSEEN / len(starts)))
     jumps_before = np.cumsum(np.diff(ranks, prepend=0) != 1)
 
-    def among(low: int, end: int) -> Search:
+    def among(low: int, end: int, quiet: float) -> Search:
         share = float(shares[low:end].sum())
         in_a_row = jumps_before[low] == jumps_before[end - 1]
         if end - low == 1 or (share < quiet and in_a_row and end - low > _FEWEST_IN_TABLE):
             return Found(int(ranks[low]), tuple(starts[low + 1 : end].tolist()), share)
         half = (weight_before[low] + weight_before[end]) / 2
         middle = low + 1 + int(np.abs(weight_before[low + 1 : end] - half).argmin())
-        return Compare(int(starts[middle]), among(low, middle), among(middle, end), share)
+        return Compare(int(starts[middle]), among(low, middle, quiet), among(middle, end, quiet), share)
 
-    return among(0, len(starts))
+    return partial(among, 0, len(starts))
 
 
 def steps(search: Search) -> list[Search]:
@@ -74,9 +76,9 @@ def steps(search: Search) -> list[Search]:
 
 def searches_for(ranks: Ranks, rows: Rows, most_compares: int) -> dict[int, Search]:
     """For each numeric feature. Ever busier ranges go in tables until the compares are few enough."""
-    numeric = {feature: ranking for feature, ranking in ranks.items() if ranking.slot.kind != "code"}
+    numeric = {feature: searcher(own, rows) for feature, own in ranks.items() if own.slot.kind != "code"}
     for quiet in _QUIET_SHARES:
-        searches = {feature: search_for(ranking, rows, quiet) for feature, ranking in numeric.items()}
+        searches = {feature: search(quiet) for feature, search in numeric.items()}
         every = (step for search in searches.values() for step in steps(search))
         if sum(isinstance(step, Compare) for step in every) <= most_compares:
             break

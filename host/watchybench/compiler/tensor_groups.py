@@ -87,7 +87,7 @@ class Grouper:
     def _bin_count(self, first: int, ranking: Ranking, own: int) -> int:
         if (first, own) not in self._bins:
             tests = [ranking.tests[place] for place in range(own.bit_length()) if own >> place & 1]
-            self._bins[first, own] = int(ranking.bins(tests).max()) + 1
+            self._bins[first, own] = ranking.bin_count(tests)
             self._work += 100
         return self._bins[first, own]
 

@@ -12,6 +12,7 @@ from watchybench.compiler.request import SHARED_RAM_BYTES, Request
 from watchybench.errors import InputError
 from watchybench.model.signature import Output
 from watchybench.model.trained import MOST_FOLDS
+from watchybench.packaging.fit import DEFAULT_BOARD
 from watchybench.sizes import KIB, format_size
 from watchybench.training import learners, perceptron, quality, run, saving
 from watchybench.training.budget import Budgeted
@@ -20,7 +21,6 @@ from watchybench.training.recipe import Plain, Recipe
 from watchybench.training.run import Outcome
 from watchybench.training.tensors import Tensors
 
-_DEFAULT_BOARD = "watchy-v3"
 _MOST_CHIP_TENSOR_BYTES = 4096 * KIB
 
 
@@ -64,7 +64,7 @@ class Job:
 
     @property
     def chip(self) -> boards.Board:
-        return boards.board(self.board or ("native" if self.recipe else _DEFAULT_BOARD))
+        return boards.board(self.board or ("native" if self.recipe else DEFAULT_BOARD))
 
     def share(self, size: int) -> int:
         """With --fold-by, a budget of bytes is for all the models together."""

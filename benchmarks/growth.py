@@ -10,14 +10,11 @@ the small input is the slowest by far, or if a command shows nothing new for ove
 import argparse
 import os
 import pickle
-import pty
 import re
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +22,13 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
+import screen
 import watchybench
 
 SIZES = {"small": (10, 500), "usual": (100, 10_000), "10x": (1000, 100_000)}
 """Trees of 31 leaves, and rows."""
+HEAPS = ("48KiB", "64KiB", "640KiB")
+"""For MicroPython, whose default is the first."""
 FEATURES = 20
 MOST_GROWTH, MOST_SILENCE = 1.5, 1.0
 EVERY_ROW = ("margins", "predict", "deploy")
@@ -41,11 +41,11 @@ COMMANDS = {
     "export c, native": f"export {MODEL} --format c --board native --out native",
     "export esp-idf": f"export {MODEL} --format esp-idf --out idf",
     "export arduino": f"export {MODEL} --format arduino --out arduino",
-    "export micropython": f"export {MODEL} --format micropython --ram 1MiB --out py",
+    "export micropython": f"export {MODEL} --format micropython --ram {{heap}} --out py",
     "predict": f"predict {MODEL}",
     "deploy native": f"deploy {MODEL} --board native",
     "deploy emu-s3": f"deploy {MODEL} --board emu-s3",
-    "deploy micropython": f"deploy {MODEL} --board micropython --ram 1MiB",
+    "deploy micropython": f"deploy {MODEL} --board micropython --ram {{heap}}",
     "train": TRAIN,
     "train --flash": f"{TRAIN} --flash 16KiB",
     "train --folds": f"{TRAIN} --folds 4",
@@ -73,26 +73,9 @@ def made(trees: int, count: int, seed: int) -> tuple[Any, pd.DataFrame]:
 
 def command(arguments: str, folder: Path) -> tuple[float, float]:
     """Its seconds, and its longest silence."""
-    screen, terminal = pty.openpty()
     with tempfile.TemporaryDirectory() as cache:
-        moments, shown = [time.perf_counter()], b""
-        process = subprocess.Popen(
-            [sys.executable, "-m", "watchybench", *arguments.split()],
-            cwd=folder,
-            env=os.environ | {"WATCHYBENCH_CACHE": cache, "TERM": "xterm"},
-            stdin=subprocess.DEVNULL,
-            stdout=terminal,
-            stderr=terminal,
-        )
-        os.close(terminal)
-        with suppress(OSError), open(screen, "rb", buffering=0) as reader:  # Linux ends a pty with EIO.
-            while more := reader.read(1 << 16):
-                moments.append(time.perf_counter())
-                shown = (shown + more)[-1000:]
-        if process.wait():
-            sys.exit(f"{arguments}: {shown.decode(errors='replace')}")
-        moments.append(time.perf_counter())
-    return moments[-1] - moments[0], float(max(np.diff(moments)))
+        moments = [moment for moment, _ in screen.recorded(arguments, folder, {"WATCHYBENCH_CACHE": cache})]
+    return moments[-1], float(max(np.diff(moments, prepend=0)))
 
 
 def calls(model: Any, table: pd.DataFrame, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -150,7 +133,8 @@ def main() -> int:
             missed |= show(title, seconds)
         for title, arguments in COMMANDS.items():
             if re.search(options.pattern, title):
-                seconds, silences = zip(*(command(arguments, folder) for folder in folders), strict=True)
+                runs = map(command, (arguments.format(heap=heap) for heap in HEAPS), folders)
+                seconds, silences = zip(*runs, strict=True)
                 missed |= show(title, list(seconds), max(silences))
     return int(missed)
 

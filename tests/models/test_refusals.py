@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import skops.io
 import xgboost
-from sklearn import ensemble, linear_model, model_selection, pipeline, preprocessing, tree
+from sklearn import decomposition, ensemble, linear_model, model_selection, pipeline, preprocessing, tree
 
 from support.boosters import chain_document
 from support.kinds import KINDS, XGBOOST
@@ -82,7 +82,7 @@ INEXACT = [
         lambda: ensemble.GradientBoostingRegressor(init=linear_model.Ridge(), n_estimators=1).fit(X, Y),
     ),
     ("AdaBoostRegressor is not supported", lambda: ensemble.AdaBoostRegressor(n_estimators=1).fit(X, Y)),
-    ("StandardScaler", lambda: pipeline.make_pipeline(preprocessing.StandardScaler(), lgb()).fit(X, Y)),
+    ("PCA", lambda: pipeline.make_pipeline(decomposition.PCA(2), lgb()).fit(X, Y)),
     ("replaces DecisionTreeRegressor.predict", lambda: Shifted().fit(X, Y)),
     ("not fitted", ensemble.RandomForestRegressor),
     ("fit", xgboost.XGBRegressor),

@@ -75,8 +75,11 @@ def _from_object(model: Any, missing: float | None) -> Trained:
         if perceptrons.is_network(model):
             _only_xgboost(missing)
             return perceptrons.from_object(model)
-        if (inner := sklearn.inner(model)) is not None:
-            return _from_object(inner, missing)
+        if inner := sklearn.inner(model):
+            from watchybench.importers import sklearn_steps
+
+            steps, last = inner
+            return sklearn_steps.folded(steps, _from_object(last, missing))
         _only_xgboost(missing)
         return sklearn.from_object(model)
     if type(model).__name__ == "ModelProto":

@@ -140,17 +140,12 @@ _IMPORTERS: dict[type, Callable[[Any], Trained]] = {
 }
 
 
-def inner(model: Any) -> Any:
-    """The estimator that a search or a one-step pipeline predicts with, or None."""
+def inner(model: Any) -> tuple[list[Any], Any] | None:
+    """The estimator that a search or a pipeline predicts with, after the steps that come before it."""
     if isinstance(model, pipeline.Pipeline):
         *before, last = (step for _, step in model.steps if step not in (None, "passthrough"))
-        if before:
-            raise InputError(
-                f"The Pipeline starts with {type(before[0]).__name__}, which is not compiled. "
-                "Pass its last step, and give that transformed rows."
-            )
-        return last
-    return getattr(model, "best_estimator_", None)
+        return before, last
+    return ([], model.best_estimator_) if hasattr(model, "best_estimator_") else None
 
 
 def from_object(model: Any) -> Trained:

@@ -14,6 +14,7 @@ from sklearn import ensemble
 
 from fuzz import models, replies
 from support.boosters import chain_document
+from support.graphs import Graph
 from support.kinds import KINDS
 from support.trainers import saved
 from watchybench import boards, importers, partitions
@@ -129,6 +130,32 @@ def test_a_tmva_model_with_one_class_name(tmp_path):
     (_, text), *_ = models.tmva_networks(tmp_path)
     (tmp_path / "m.xml").write_bytes(re.sub(rb'<Class Name="Signal"[^>]*>', b"", text))
     assert len(importers.load(tmp_path / "m.xml").model.signature.classes) == 2
+
+
+@pytest.mark.parametrize(
+    ("graph", "cause"),
+    [
+        (lambda: Graph(1, 2)("Elu", alpha=np.inf), "NaN or infinite"),
+        (lambda: Graph(1, 1, 2)("Pad", [0, 0, 1, 0, 0, 1], np.nan), "NaN or infinite"),
+        (lambda: Graph(1, 2)("Add", np.ones(2, np.complex64)), "complex numbers"),
+    ],
+    ids=["activation", "padding", "complex"],
+)
+def test_onnx_numbers_that_c_cannot_hold(refused, graph, cause):
+    refused(graph().model().SerializeToString(), cause)
+
+
+def test_onnx_runtime_does_not_print_its_refusal(tmp_path, capfd):
+    data = Graph(1, 2)("Elu", alpha=1.0).model().SerializeToString()
+    (tmp_path / "m.onnx").write_bytes(data.replace(b"alpha", b"alph\xea"))
+    with pytest.raises(InputError, match="itself cannot run"):
+        models.check(tmp_path / "m.onnx")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_tmva_input_with_no_range(refused, tmp_path):
+    (_, text), *_ = models.tmva_networks(tmp_path)
+    refused(re.sub(rb'(<Variable [^>]*Max=")[^"]*', rb"\1nan", text, count=1), "range of one")
 
 
 @pytest.mark.parametrize("at", [6, 8, 10], ids=["version", "encrypted", "method"])

@@ -1,8 +1,8 @@
 """Makes a Network of a list of layers: checks them, and folds each into its neighbour where it can."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +20,11 @@ MAX_PARAMETERS = 10_000_000
 MAX_LAYERS = 1000
 MAX_LAYER_SIZE = 4_000_000
 MAX_PRODUCTS = 2_000_000_000
+LARGEST = float(np.finfo(np.float32).max)
 _LARGEST_FOLDED_OFFSET = 16
 """In spreads. Beyond it, folding a mean into the next layer's bias would cancel too many digits."""
+_WIDEST_DRAW = 8
+"""In spreads: no made-up row lies further out."""
 
 
 def doubles(values: ArrayLike) -> Doubles:
@@ -145,6 +148,15 @@ def _inputs(layer: Layer) -> int:
     return layers.size(layer)
 
 
+def _numbers(value: object) -> Iterator[np.ndarray | float]:
+    """Every weight and real-valued setting in a layer."""
+    if isinstance(value, np.ndarray | float):
+        yield value
+    elif isinstance(value, tuple) or is_dataclass(value):
+        for part in value if isinstance(value, tuple) else vars(value).values():
+            yield from _numbers(part)
+
+
 def _usual_values(found: list[Layer], features: int) -> tuple[Doubles, Doubles]:
     """The inputs that the first scalings, if there are any, take to 0 and 1."""
     leading: list[Layer] = [scale(features)]
@@ -179,9 +191,9 @@ def assemble(
     within(len(chain), MAX_LAYERS, "layers")
     if size != signature.outputs:
         raise ValueError(f"its last layer gives {size:,} numbers, not {signature.outputs:,}")
-    arrays = (value for layer in chain for value in vars(layer).values() if isinstance(value, np.ndarray))
-    if not all((np.abs(array) <= np.finfo(np.float32).max).all() for array in arrays):
+    if not all((np.abs(part) <= LARGEST).all() for layer in chain for part in _numbers(layer)):
         raise InputError("The network has a weight that is NaN or infinite. Its training may have diverged.")
-    return Network(
-        signature, (tuple(chain or [scale(features)]),), *(usual or _usual_values(found, features))
-    )
+    centre, spread = usual or _usual_values(found, features)
+    if not (np.abs(centre) + _WIDEST_DRAW * np.abs(spread) <= LARGEST).all():
+        raise InputError("The range of one of the network's inputs is NaN, or too large for float32.")
+    return Network(signature, (tuple(chain or [scale(features)]),), centre, spread)

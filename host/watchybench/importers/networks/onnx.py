@@ -150,8 +150,9 @@ def _trace(model: Any, nodes: list[Any], name: str, shape: tuple[int, ...]) -> l
         node = Node(
             proto.op_type, tuple(proto.input), tuple(values[one] for one in proto.input), attributes, opset
         )
-        with np.errstate(all="ignore"):
-            values.update(zip(proto.output, _outputs(proto, node), strict=False))
+        if any(isinstance(one, np.ndarray) and np.iscomplexobj(one) for one in node.inputs):
+            raise node.refusal("of complex numbers")
+        values.update(zip(proto.output, _outputs(proto, node), strict=False))
     return [values[one.name] for one in graph.output]
 
 
@@ -206,7 +207,9 @@ def _runtime(model: Any, margins: str) -> Callable[[Rows], Any]:
         del exposed.graph.output[:]
         exposed.graph.output.add().name = margins
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        return onnxruntime.InferenceSession(exposed.SerializeToString(), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            exposed.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
+        )
 
     return lambda rows: [session().run(None, {name: row.reshape(shape).astype(dtype)})[0] for row in rows]
 

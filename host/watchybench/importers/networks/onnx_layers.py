@@ -9,21 +9,19 @@ import numpy as np
 
 from watchybench.importers.assembly import within
 from watchybench.importers.networks import chain
-from watchybench.importers.networks.chain import doubles
+from watchybench.importers.networks.chain import LARGEST, doubles
 from watchybench.importers.networks.onnx_patterns import UNROLLED
 from watchybench.importers.networks.onnx_tensor import ELSEWHERE, Ending, Node, Tensor
 from watchybench.model.activations import Activation
 from watchybench.model.layers import Convolution, Image, Pad, Pair, Pool, Recurrent, Window
 from watchybench.model.links import Link
 
-_LARGEST = float(np.finfo(np.float32).max)
-
 _ACTIVATIONS: dict[str, Callable[[Node], Activation]] = {
     "Abs": lambda node: Activation("leaky_relu", -1.0),
     "Clip": lambda node: Activation(
         "clip",
-        max(-_LARGEST, np.asarray(node.constant(1, node.get("min", -_LARGEST))).item()),
-        min(_LARGEST, np.asarray(node.constant(2, node.get("max", _LARGEST))).item()),
+        max(-LARGEST, np.asarray(node.constant(1, node.get("min", -LARGEST))).item()),
+        min(LARGEST, np.asarray(node.constant(2, node.get("max", LARGEST))).item()),
     ),
     "Elu": lambda node: Activation("elu", node.get("alpha", 1.0), 1.0),
     "Gelu": lambda node: Activation("gelu_tanh" if node.get("approximate", "") == "tanh" else "gelu"),
@@ -173,7 +171,7 @@ def _convolution(node: Node) -> Tensor:
 def _pool(node: Node) -> Tensor:
     (x, image), average = _image(node), "Max" not in node.operator
     window, stated, pad = _window(node, image, node.get("kernel_shape", image[:2]))
-    y = _padded(x, pad if average else replace(pad, value=-_LARGEST)).then(Pool(window, average))
+    y = _padded(x, pad if average else replace(pad, value=-LARGEST)).then(Pool(window, average))
     if average:
         counted = np.pad(
             np.ones(image[:2]),

@@ -15,6 +15,8 @@ _LONGEST_SEARCH = 24 * 12
 @dataclass(frozen=True)
 class Costs:
     test: Cost
+    round_test_bytes: float
+    """What a test saves if one instruction loads its threshold, as for a small whole number."""
     set_test: Cost
     load_bytes: float
     repair: float
@@ -59,6 +61,7 @@ class Costs:
 
 _XTENSA = Costs(
     test=(2, 5.8),
+    round_test_bytes=0,
     set_test=(4, 12),
     load_bytes=2.3,
     repair=3,
@@ -93,25 +96,26 @@ _XTENSA = Costs(
     worst_output=40,
 )
 _RISCV = Costs(
-    test=(2.8, 8.3),
+    test=(2.8, 11.7),
+    round_test_bytes=4.2,
     set_test=(4, 14),
-    load_bytes=2.2,
+    load_bytes=2.6,
     repair=3,
-    watch=(1.3, 17.4),
-    gather=(1.3, 17.4),
-    jump=(0.9, 2.9),
+    watch=(1.3, 17.1),
+    gather=(1.3, 17.1),
+    jump=(0.9, 2.5),
     far=(1, 4),
     branch_reach=4000,
     literal_bytes=0,
     steps={
         Kind.JOIN: (0, 0),
-        Kind.SET: (2, 7.3),
-        Kind.ADD: (3, 13.4),
-        Kind.STORE: (3, 9.4),
-        Kind.STORE_SUM: (36, 30),
-        Kind.STOP_BELOW: (3, 12),
-        Kind.STOP_ABOVE: (3, 12),
-        Kind.RESULT: (2, 4),
+        Kind.SET: (2, 9.2),
+        Kind.ADD: (3, 9.5),
+        Kind.STORE: (3, 12),
+        Kind.STORE_SUM: (36, 36),
+        Kind.STOP_BELOW: (3, 24),
+        Kind.STOP_ABOVE: (3, 24),
+        Kind.RESULT: (2, 8.3),
         Kind.END: (1, 3),
     },
     function=(9, 12),
@@ -122,7 +126,7 @@ _RISCV = Costs(
     packed_lane=9,
     packed_key=9,
     finish=75,
-    fill=0.87,
+    fill=0.91,
     category=140,
     worst_key=60,
     worst_output=300,

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 from watchybench.compiler.costs import Cost, Costs
 from watchybench.compiler.diagram import Diagram, Exit, Kind, Step
 from watchybench.compiler.ensemble import Ensemble
+from watchybench.compiler.grid import Grid
 from watchybench.compiler.readings import Reading
 from watchybench.compiler.watches import Watch, place_watches
 
 _REPAIRED = (Reading.NAN_LOWEST, Reading.NAN_HIGHEST)
-_INSTRUCTIONS_A_BYTE = 1e-4
+_TIE_BREAK = 1e-4
+"""Watches go where they run least, and their bytes only settle a tie. Charging `byte_price` is slower."""
+_LOW_BITS = 0xFFF
+"""Those that RISC-V's `lui` leaves clear."""
 _GATHERING = 3
 """The instructions that start and check the gathered watches."""
 
@@ -59,6 +63,14 @@ def _fresh_reads(steps: list[Step], slot_of: Sequence[int]) -> set[Step]:
     return fresh
 
 
+def _test_cost(grid: Grid, test: int, costs: Costs) -> Cost:
+    if test >= len(grid.thresholds):
+        return costs.set_test
+    key = int(grid.thresholds[test])
+    is_round = max(key, ~key) & _LOW_BITS == 0
+    return costs.test[0], costs.test[1] - costs.round_test_bytes * is_round
+
+
 def lay_out(
     diagram: Diagram, ensemble: Ensemble, readings: Sequence[Reading], costs: Costs, byte_price: float
 ) -> Function:
@@ -82,7 +94,7 @@ def lay_out(
     def price(exit_: Exit, slot: int, just_read: bool, watch: Cost = costs.gather) -> float:
         loads = not just_read and slot not in pinned
         size = watch[1] + loads * costs.load_bytes
-        return (watch[0] + loads) * shares[exit_] / entered + size * _INSTRUCTIONS_A_BYTE
+        return (watch[0] + loads) * shares[exit_] / entered + size * _TIE_BREAK
 
     lazy = place_watches(steps, slot_of, readings, price)
     run = sum(shares[exit_] * len(some) for exit_, some in lazy.items())
@@ -108,7 +120,7 @@ def lay_out(
         if step.kind is Kind.TEST:
             slot = slot_of[step.index]
             loads = (step in fresh and slot not in pinned) * read_cost[slot]
-            time, own = costs.set_test if step.index >= len(grid.thresholds) else costs.test
+            time, own = _test_cost(grid, step.index, costs)
             time, own = time + loads, own + loads * costs.load_bytes
             constants.add(-1 - step.index)
         else:

@@ -32,7 +32,7 @@ from watchybench.compiler.ranks import ranks_of
 from watchybench.compiler.request import Request
 from watchybench.compiler.search import Compare, searcher, steps
 from watchybench.compiler.tensor import Tensor, exact_type
-from watchybench.errors import FitError
+from watchybench.errors import InputError
 from watchybench.targets import toolchain
 
 LAYOUTS = ["naive", "multiway", "tensor"]
@@ -122,7 +122,7 @@ def test_trees_that_do_not_fit_stay_packed_and_the_notes_say_so(strategy):
 
 
 def test_too_many_tensors_are_refused():
-    with pytest.raises(FitError, match="from 1 to 256"):
+    with pytest.raises(InputError, match="from 1 to 256"):
         generate(importers.load(random_booster(0)).model, Request(S3, "tensor", tensors=257))
 
 

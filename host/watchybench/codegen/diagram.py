@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from watchybench.codegen.packed import unit_of
 from watchybench.codegen.text import c_float
+from watchybench.codegen.units import unit_of
 from watchybench.compiler.diagram import Exit, Kind, Step
 from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.grid import HIGHEST_KEY

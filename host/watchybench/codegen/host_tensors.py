@@ -17,10 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from watchybench import cache, progress
-from watchybench.codegen import lookups, packed
+from watchybench.codegen import lookups
 from watchybench.codegen.program import Core, Footprint
 from watchybench.codegen.tables import c_number
 from watchybench.codegen.text import render
+from watchybench.codegen.units import units_of
 from watchybench.compiler.ensemble import Ensemble
 from watchybench.compiler.grid import HIGHEST_KEY
 from watchybench.compiler.grouping import Group, total_bytes
@@ -101,6 +102,6 @@ def core(ensemble: Ensemble, groups: Sequence[Group], name: str) -> Core:
         starts=starts[:-1],
         outputs=[tensor.outputs for tensor in tensors],
         base=list(map(c_number, ensemble.base)),
-        units=[packed.unit_of(ensemble, output) for output in range(ensemble.signature.outputs)],
+        units=units_of(ensemble),
     )
     return Core(files, Footprint(size + own_bytes), notes=(f"{note}.",), exported=exported)

@@ -21,6 +21,7 @@ from watchybench.codegen.program import Core, Footprint, Speed
 from watchybench.codegen.ranks import ranking_lines
 from watchybench.codegen.tables import Tables, c_number
 from watchybench.codegen.text import render
+from watchybench.codegen.units import units_of
 from watchybench.compiler.columns import Columns
 from watchybench.compiler.costs import costs_of
 from watchybench.compiler.ensemble import Ensemble, Tree
@@ -157,7 +158,7 @@ class _Writer:
             direct=self.direct,
             sum_type=rest.fixed.sum_type,
             first_sums=[0 if output in covered else c_number(rest.base[output]) for output in outputs],
-            units=[packed.unit_of(rest, output) for output in outputs],
+            units=units_of(rest),
         )
         footprint = Footprint(tables.bytes, tables.ram_bytes, code_bytes)
         return Core({f"{name}_lookups.c": text}, footprint, speed=Speed(instructions, worst))

@@ -16,7 +16,6 @@ from watchybench.codegen.lookups import Layout, Lookup
 from watchybench.codegen.program import Core
 from watchybench.compiler.columns import Columns
 from watchybench.compiler.ensemble import Ensemble, lower
-from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.grouping import Group
 from watchybench.compiler.multiway import Mdd
 from watchybench.compiler.multiway_groups import Grouper, MddGroup
@@ -50,7 +49,7 @@ def _layout(ensemble: Ensemble, groups: Sequence[MddGroup]) -> Layout:
 
 
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
-    ensemble = lower(forest, quantise(forest))
+    ensemble = lower(forest)
     grouper = Grouper(ensemble)
 
     def lay_out(room: int) -> tuple[Sequence[Group], Layout]:

@@ -3,13 +3,13 @@
 It differs only where exactness needs it to: values are compared as keys, and leaves are summed as integers.
 """
 
-from watchybench.codegen import keys, packed
+from watchybench.codegen import keys
 from watchybench.codegen.program import Core, Footprint, Speed
 from watchybench.codegen.tables import Tables, narrowest
 from watchybench.codegen.text import render
+from watchybench.codegen.units import distinct_units
 from watchybench.compiler.costs import costs_of
 from watchybench.compiler.ensemble import Ensemble, Node, lower
-from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.profile import Profile, typical_rows
 from watchybench.compiler.request import Request
 from watchybench.model.arrays import Rows
@@ -54,7 +54,7 @@ def _speed(ensemble: Ensemble, request: Request, rows: Rows) -> Speed:
 
 
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
-    ensemble = lower(forest, quantise(forest))
+    ensemble = lower(forest)
     grid, outputs = ensemble.grid, forest.signature.outputs
     tables = Tables(request.ram)
     code_bytes = _CODE_BYTES + _SET_BYTES * bool(grid.sets)
@@ -75,7 +75,6 @@ def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     nodes_place = tables.place_data("nodes", node_bytes * sum(sizes))
     if values is not None:
         tables.add("values", values)
-    units = [packed.unit_of(ensemble, output) for output in range(outputs)]
     text = render(
         "naive.c.j2",
         name=request.name,
@@ -96,7 +95,7 @@ def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
         width=forest.width if values is not None else 0,
         outputs=outputs,
         sum_type=ensemble.fixed.sum_type,
-        units=units if len(set(units)) > 1 else units[:1],
+        units=distinct_units(ensemble),
     )
     footprint = Footprint(tables.bytes, tables.ram_bytes, code_bytes)
     speed = _speed(ensemble, request, typical_rows(forest, profile)[:_TIMED_ROWS])

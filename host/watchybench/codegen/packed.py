@@ -7,20 +7,14 @@ from watchybench.codegen import keys
 from watchybench.codegen.program import Core, Footprint
 from watchybench.codegen.records import add_records, leaf_form
 from watchybench.codegen.tables import Tables, narrowest
-from watchybench.codegen.text import c_float, render
-from watchybench.compiler.ensemble import Ensemble
+from watchybench.codegen.text import render
+from watchybench.codegen.units import distinct_units
 from watchybench.compiler.packed import Packed
 
 _WALK_BYTES = 164
 _ENTRY_BYTES = 20
 _CODE_SLACK = 192
 """Kept free in SRAM, since the interpreter's size is an estimate."""
-
-
-def unit_of(ensemble: Ensemble, output: int) -> str:
-    """The factor that makes a float of an output's sum."""
-    unit = float(ensemble.fixed.units[output])
-    return repr(unit) if ensemble.fixed.sum_type == "double" else c_float(unit)
 
 
 def _ended(by_tree: Sequence[int], packed: Packed) -> list[int]:
@@ -46,14 +40,14 @@ def walker(packed: Packed, tables: Tables, *, floats: bool) -> str:
     tables.add("test_slot", grid.slot_of)
     test_keys = (grid.thresholds if short is None else short).tolist() + keys.set_offsets(grid, tables)
     tables.add("test_key", test_keys, ("int32_t", 4) if narrowest(test_keys)[1] > 2 else None)
-    units = [unit_of(ensemble, output) for output in range(ensemble.signature.outputs)]
+    units = distinct_units(ensemble)
     records = add_records(packed, leaves, tables)
     if leaves.palette is not None:
         tables.add("first_leaf", _ended(leaves.first_places, packed))
         tables.add("palette", leaves.palette)
         if ensemble.lanes.width > 1:
             tables.add("palette_lane", leaves.lanes)
-    tables.bytes += (4 * len(units) + 12) * (len(set(units)) > 1)
+    tables.bytes += (4 * len(units) + 12) * (len(units) > 1)
     return fill_keys + render(
         "packed.c.j2",
         records=records,
@@ -62,7 +56,7 @@ def walker(packed: Packed, tables: Tables, *, floats: bool) -> str:
         place=place,
         floats=floats,
         sum_type=ensemble.fixed.sum_type,
-        units=units if len(set(units)) > 1 else units[:1],
+        units=units,
         outputs=ensemble.signature.outputs,
         width=ensemble.lanes.width,
         first_set=len(grid.thresholds) if grid.sets else None,

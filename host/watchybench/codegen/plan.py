@@ -8,6 +8,7 @@ from watchybench.codegen.diagram import Body, Surroundings
 from watchybench.codegen.program import Core, Footprint
 from watchybench.codegen.tables import Tables
 from watchybench.codegen.text import render
+from watchybench.codegen.units import unit_of
 from watchybench.compiler.plan import CALL_BYTES, ENTRY_BYTES, Part, Plan
 from watchybench.compiler.readings import Reading
 
@@ -195,7 +196,7 @@ class _Writer:
                 outputs=ensemble.signature.outputs,
                 margins_place=margins_place,
                 arguments=self._arguments,
-                unit=lambda output: packed.unit_of(ensemble, output),
+                unit=lambda output: unit_of(ensemble, output),
             ),
         }
         sizes = [part.function.bytes for part in plan.parts]

@@ -6,13 +6,13 @@ Where every leaf is one of a few votes, each tree sets a bit, and the bits are c
 
 from dataclasses import dataclass, field
 
-from watchybench.codegen import keys, packed
+from watchybench.codegen import keys
 from watchybench.codegen.program import Core, Footprint, Speed
 from watchybench.codegen.tables import Tables
 from watchybench.codegen.text import render
+from watchybench.codegen.units import units_of
 from watchybench.compiler.costs import costs_of
 from watchybench.compiler.ensemble import Branch, Ensemble, Node, Tree, lower
-from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.grid import HIGHEST_KEY
 from watchybench.compiler.profile import Profile, typical_rows
 from watchybench.compiler.request import Request
@@ -71,7 +71,7 @@ def _speed(ensemble: Ensemble, nodes: _Nodes, request: Request, rows: int) -> Sp
 
 
 def core(forest: Forest, request: Request, profile: Rows | None, *, depth_first: bool = False) -> Core:
-    ensemble = lower(forest, quantise(forest))
+    ensemble = lower(forest)
     grid, outputs = ensemble.grid, forest.signature.outputs
     typical, nodes = Profile.of(grid, typical_rows(forest, profile)), _Nodes()
     for tree in ensemble.trees:
@@ -108,7 +108,7 @@ def core(forest: Forest, request: Request, profile: Rows | None, *, depth_first:
         width=forest.width,
         outputs=outputs,
         sum_type=ensemble.fixed.sum_type,
-        units=[packed.unit_of(ensemble, output) for output in range(outputs)],
+        units=units_of(ensemble),
     )
     return Core(
         {f"{request.name}_simd.c": text},

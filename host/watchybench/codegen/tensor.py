@@ -17,7 +17,6 @@ from watchybench.codegen import host_tensors, lookups, packed
 from watchybench.codegen.lookups import Layout, Lookup
 from watchybench.codegen.program import Core
 from watchybench.compiler.ensemble import Ensemble, lower
-from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.grouping import MOST_LOOKUPS, Group, total_bytes
 from watchybench.compiler.packed import pack
 from watchybench.compiler.profile import typical_rows
@@ -26,7 +25,7 @@ from watchybench.compiler.split import split_large
 from watchybench.compiler.tensor import Tensor
 from watchybench.compiler.tensor_groups import Grouper
 from watchybench.compiler.trained_tensors import groups_of
-from watchybench.errors import FitError
+from watchybench.errors import InputError
 from watchybench.model.arrays import Ints, Rows
 from watchybench.model.forest import Forest
 from watchybench.sizes import KIB, MIB, format_size
@@ -132,8 +131,8 @@ def _as_trained(forest: Forest, ensemble: Ensemble, request: Request, rows: Rows
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     count, near = request.tensors, lookups.near_bytes(request)
     if count is not None and not 1 <= count <= MOST_LOOKUPS:
-        raise FitError(f"--tensors is {count:,}; it must be from 1 to {MOST_LOOKUPS}.")
-    ensemble, rows = lower(forest, quantise(forest)), typical_rows(forest, profile)
+        raise InputError(f"--tensors is {count:,}; it must be from 1 to {MOST_LOOKUPS}.")
+    ensemble, rows = lower(forest), typical_rows(forest, profile)
     if as_trained := _as_trained(forest, ensemble, request, rows):
         return as_trained
     # If even the packed form would wait for flash, one wait for a tensor is the lesser cost.

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from watchybench.compiler.fixed_point import FixedPoint
+from watchybench.compiler.fixed_point import FixedPoint, quantise
 from watchybench.compiler.grid import Grid, grid_of
 from watchybench.model.arrays import Doubles
 from watchybench.model.forest import LEAF, Forest
@@ -186,8 +186,8 @@ def _joined(lanes: Lanes, leaves: Doubles) -> list[int]:
     return [distinct[row] for row in rows]
 
 
-def lower(forest: Forest, fixed: FixedPoint, raw_features: Collection[int] = ()) -> Ensemble:
-    grid = grid_of(forest, raw_features)
+def lower(forest: Forest, fixed: FixedPoint | None = None, raw_features: Collection[int] = ()) -> Ensemble:
+    grid, fixed = grid_of(forest, raw_features), fixed or quantise(forest)
     reach = abs(fixed.leaves).max(initial=1) * (forest.trees + 1) + abs(fixed.base).max()
     lanes = Lanes(forest.width, int(reach).bit_length() + 3)
     built: list[Node] = [*_joined(lanes, fixed.leaves)]

@@ -16,6 +16,8 @@ MOST_EDGES = 1 << 15
 """In one diagram."""
 _MOST_TESTS = 20_000
 """The smallest trees are tried, up to so many tests in all."""
+_MOST_TREE_TESTS = 4000
+"""A tree's sieve takes memory as the square of this."""
 _PARTNERS = 6
 _WORK = 9_000_000
 """Edges to build while trying joins, and as many again while sifting. It bounds the time taken."""
@@ -80,7 +82,7 @@ class Grouper:
         self._best_order: dict[MddGroup, MddGroup] = {}
         tried, room = [], _MOST_TESTS
         for tests, place in sorted((len(tree.tests), place) for place, tree in enumerate(ensemble.trees)):
-            if (room := room - tests) >= 0:
+            if (room := room - tests) >= 0 and tests <= _MOST_TREE_TESTS:
                 tried.append(place)
         ranks = ranks_of(ensemble.grid, (ensemble.trees[place] for place in tried))
         self.singles = []

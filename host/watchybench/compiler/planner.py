@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from watchybench import progress
 from watchybench.compiler.costs import costs_of
 from watchybench.compiler.ensemble import Ensemble, Tree, lower
-from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.merge import Shape
 from watchybench.compiler.order import by_likeness
 from watchybench.compiler.packed import Packed, merge_for_bytes, pack, smallest
@@ -34,6 +33,9 @@ _MOST_KEYS = 64
 """Beyond this, a second array of keys for the fallback would take too much stack."""
 _CACHE_SHARE = 0.75
 _MOST_PLANS = 6
+_UNMERGED = Shape(1.0)
+_HOPELESS = 1.25
+"""Merging seldom shrinks code, so none is tried for a size that unmerged code passes by this much."""
 _CODE_MISSES = 0.03
 """Code in flash misses about this often for each instruction that walking its trees would take."""
 _NO_MISSES = 0.01
@@ -54,11 +56,12 @@ class Planner:
         self.forest, self.request, self.size_of = forest, request, size_of
         self.profiled = rows is not None
         self.rows = typical_rows(forest, rows)
-        self.fixed = quantise(forest)
-        self.keyed = lower(forest, self.fixed)
+        self.keyed = lower(forest)
         self._profile = Profile.of(self.keyed.grid, self.rows)
         self.plain = [plain_bytes(self.keyed, tree) for tree in self.keyed.trees]
-        self.codable = self.fixed.sum_type != "double" and bool(self.plain) and forest.width <= _MOST_LANES
+        self.codable = (
+            self.keyed.fixed.sum_type != "double" and bool(self.plain) and forest.width <= _MOST_LANES
+        )
         """Diagrams shift their sums by constants, which only integers take without loss."""
         self._labels = request.output == "label" and self.codable
         self._proves = self._labels and within_reach(self.keyed)
@@ -102,7 +105,7 @@ class Planner:
     def _all_code(self) -> Recipe:
         # Without real rows there is no telling which values go missing, so none is left to the slow way.
         raw = raw_features(self.forest, self.rows) if self.profiled else []
-        ensemble = lower(self.forest, self.fixed, raw) if raw else self.keyed
+        ensemble = lower(self.forest, self.keyed.fixed, raw) if raw else self.keyed
         readings = readings_of(ensemble.grid, self.rows)
         if readings.count(Reading.KEY) > _MOST_KEYS:
             return self._recipe(self.keyed, list(self.keyed.trees), None)
@@ -117,11 +120,21 @@ class Planner:
                 coded.add(place)
         return tuple(self.keyed.trees[place] for place in sorted(coded))
 
+    def _too_large(self, recipe: Recipe) -> list[Plan]:
+        """Code that must run partly from flash, if the budget allows that."""
+        least = recipe.plan(_UNMERGED, self.ram)
+        if least.estimate.bytes > _HOPELESS * self.flash:
+            return [least]
+        return [least, recipe.plan(Shape(1 / 16), self.ram)]
+
     def _sizes(self, recipe: Recipe) -> list[Plan]:
         """The recipe filling SRAM, and the cache too if SRAM is small; then smaller while that is free."""
         target = self.ram + (self.cached + recipe.fallback_bytes) * (self.ram < 3 * self.cached)
         target = max(1, min(target, self.flash, _MOST_CODE))
         plain = sum(self.plain) + recipe.fallback_bytes
+        too_much = max(plain, _HOPELESS * target)
+        if plain > target and recipe.plan(_UNMERGED, self.ram).estimate.bytes > too_much:
+            return self._too_large(recipe)
         shape = first_guess(recipe, target, plain)
         if plain < target / 2 and not recipe.labels and self.forest.width == 1:
             recipe, shape = best_variant(recipe, shape)
@@ -129,7 +142,7 @@ class Planner:
         found = fill(recipe, shape, target, UNLIMITED if target <= self.ram else self.ram)
         fitting = [(shape, plan) for shape, plan in found if plan.estimate.bytes <= target]
         if not fitting:
-            return [recipe.plan(Shape(1.0), self.ram), recipe.plan(Shape(1 / 16), self.ram)]
+            return self._too_large(recipe)
         shape, best = min(fitting, key=lambda each: self.cycles(each[1]))
         plans = [plan for _, plan in fitting]
         while shape.busy < 1:
@@ -159,7 +172,7 @@ class Planner:
             yield from (plans := self._sizes(self._all_code()))
             if any(plan.estimate.bytes <= self.flash and plan.estimate.misses < _NO_MISSES for plan in plans):
                 return
-        yield (walked := self._smallest().plan(Shape(1.0), self.ram))
+        yield (walked := self._smallest().plan(_UNMERGED, self.ram))
         if not self.codable:
             return
         spare = self.flash - walked.estimate.bytes

@@ -7,10 +7,10 @@ from watchybench import progress
 from watchybench.codegen import links
 from watchybench.codegen.host import masks, scans, walks
 from watchybench.codegen.host.source import fixed, macros, when
-from watchybench.codegen.packed import unit_of
 from watchybench.codegen.program import Core, Footprint
 from watchybench.codegen.tables import Tables
 from watchybench.codegen.text import c_array, c_float, render
+from watchybench.codegen.units import units_of
 from watchybench.compiler.host import planner
 from watchybench.compiler.host.explain import explain
 from watchybench.compiler.host.masks import Cells
@@ -61,7 +61,7 @@ class _Writer:
         """Of what one row needs, where the CPU has vectors."""
         tables = Tables()
         tables.add("base", self.ensemble.base)
-        units = c_array(unit_of(self.ensemble, output) for output in range(len(self.ensemble.base)))
+        units = c_array(units_of(self.ensemble))
         self.finishing = f"{tables}\nstatic const unit_t units[] = {units};\n\n"
 
     def _add(self, suffix: str, what: str, *parts: str, vectors: bool = False) -> None:

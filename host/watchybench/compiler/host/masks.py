@@ -197,13 +197,12 @@ class Cells:
             right |= dict(zip(axis.tests, axis.right[:, ranks], strict=True))
         sums = np.tile(np.array(ensemble.base, np.int64), (self.count, 1))
         for tree in ensemble.trees:
+            outputs = slice(tree.output, tree.output + ensemble.lanes.width)
             waiting = [(tree.root, np.arange(self.count))]
             while waiting:
                 node, cells = waiting.pop()
                 if isinstance(node, int):
-                    sums[cells, tree.output : tree.output + ensemble.lanes.width] += ensemble.lanes.split(
-                        node
-                    )
+                    sums[cells, outputs] += ensemble.lanes.split(node)
                 elif len(cells):
                     turns = right[node[0]][cells]
                     waiting += (node[1], cells[~turns]), (node[2], cells[turns])

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from watchybench.compiler.ensemble import Ensemble, Tree, lower
-from watchybench.compiler.fixed_point import quantise
 from watchybench.compiler.host import columns, costs, masks, scan
 from watchybench.compiler.host.columns import Columns
 from watchybench.compiler.host.joining import joined
@@ -154,7 +153,7 @@ class _Scanner:
 
 def plan(forest: Forest, room: float = math.inf) -> Plan:
     """`room` bounds the bytes of the tables that grow faster than the forest."""
-    ensemble = lower(forest, quantise(forest))
+    ensemble = lower(forest)
     all_walked = Plan(ensemble, [], list(ensemble.trees), None, None, None, _block(ensemble, 0), 32)
     if ensemble.fixed.sum_type == "double":
         return all_walked

@@ -17,7 +17,7 @@ PARTITIONS = _ROOT / "partitions"
 
 
 def install_command(*packages: str) -> str:
-    """What adds Python packages to this environment, active or not. One made by uv has no pip."""
+    """What adds Python packages to this environment, active or not. One made by uv may have no pip."""
     words = [sys.executable, "-m", "pip", "install"]
     if not find_spec("pip"):
         words = ["uv", "pip", "install", "--python", sys.executable]

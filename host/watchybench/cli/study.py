@@ -87,8 +87,9 @@ def study(
     It writes results.csv and report.html. The exit status is 1 if a cell gave wrong answers or failed, or if
     --compare finds more instructions or bytes.
     """
-    from watchybench import deployment, subject, targets
+    from watchybench import deployment, targets
     from watchybench.boards import board
+    from watchybench.codegen.strategies import known as known_strategy
     from watchybench.study import cells, forests, provenance, report, results, sweep
     from watchybench.study.compare import compare as compared
 
@@ -100,7 +101,7 @@ def study(
         if not 0 <= seconds < math.inf or not timeout > 0:
             raise InputError("--seconds must be a time from zero up, and --timeout one above zero.")
         plan = sweep.Plan(
-            [subject.known_strategy(name) for name in _some("--strategies", strategies)],
+            [known_strategy(name) for name in _some("--strategies", strategies)],
             [board(name) for name in _some("--boards", boards)],
             deployment.Settings(output, seconds),
             mdd_nodes,

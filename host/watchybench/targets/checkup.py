@@ -35,7 +35,7 @@ def findings() -> Iterator[Finding]:
     for board in boards.boards().values():
         if board.target == "qemu":
             yield _tried(board.name, partial(_emulator, board), "absent", "watchybench setup emulator")
-    yield _tried("MicroPython", lambda: _version(unix.program()), "absent", "watchybench setup micropython")
+    yield _tried("MicroPython", _micropython, "absent", "watchybench setup micropython")
     yield _tried("SDK", _sdk, "absent", install_command("platformio"))
     yield _tried("esptool", lambda: _package("esptool"), "absent", install_command("esptool"))
     yield _folder("cache", cache.root(), "WATCHYBENCH_CACHE")
@@ -68,6 +68,10 @@ def _compiles(compiler: toolchain.Toolchain) -> str:
 def _emulator(board: Board) -> str:
     emulator, compiler = _version(qemu.emulator(board)), _compiles(toolchain.for_board(board))
     return f"{emulator.partition(' (')[0]}; {compiler}"
+
+
+def _micropython() -> str:
+    return _version(unix.program()).partition(";")[0]
 
 
 def _sdk() -> str:

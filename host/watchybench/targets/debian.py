@@ -41,7 +41,7 @@ def set_up(
     """
 
     def fill(top: Path) -> None:
-        fetch_trixie(top / "work", binaries, sources)
+        _fetch_trixie(top / "work", binaries, sources)
         assemble(top, top / "work")
         shutil.rmtree(top / "work")
 
@@ -58,7 +58,7 @@ def write_launcher(top: Path, name: str, tool: str | Path, options: str = "", va
     (top / name).chmod(0o755)
 
 
-def fetch_trixie(folder: Path, binaries: Sequence[str], sources: Sequence[str]) -> None:
+def _fetch_trixie(folder: Path, binaries: Sequence[str], sources: Sequence[str]) -> None:
     """Downloads Debian 13's packages into `folder`, from this system's mirror, with signatures checked."""
     if not (archive := mirror()):
         raise ToolError("These tools are set up on Debian 12 or 13, and apt's sources list no Debian.")

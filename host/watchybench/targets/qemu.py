@@ -4,7 +4,7 @@ import shutil
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from watchybench import cache
+from watchybench import cache, progress
 from watchybench.boards import Board
 from watchybench.errors import ToolError
 from watchybench.link.conversation import Stream
@@ -90,7 +90,8 @@ class Qemu(Local):
     def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate:
         from watchybench.targets import flash_cache  # It imports pyelftools, which is slow.
 
-        return flash_cache.estimate(self.board, self._command(image), image, slot, rows)
+        with progress.step("Estimating the flash cache's misses"):
+            return flash_cache.estimate(self.board, self._command(image), image, slot, rows)
 
     def _command(self, image: Image) -> list[str]:
         options = f"{_MACHINES[self.board.isa].options} {_OPTIONS}".split()

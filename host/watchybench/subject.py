@@ -199,9 +199,6 @@ def listed(values: Sequence[object], most: int = 8) -> str:
     return ", ".join(map(repr, values[:most])) + rest
 
 
-known_strategy = strategies.known
-
-
 def load(
     model: object,
     data: Any = None,

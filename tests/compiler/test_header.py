@@ -1,12 +1,16 @@
-"""The header's names for features, categories and classes, as a C compiler reads them."""
+"""The header's macros."""
 
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 from support.boosters import random_booster
+from support.graphs import Graph
 from support.native import WARNINGS
 from watchybench import importers
 from watchybench.boards import board
+from watchybench.codegen import folds
+from watchybench.codegen.entry_points import Examples
 from watchybench.codegen.strategies import generate
 from watchybench.compiler.request import Request
 from watchybench.model.signature import Feature
@@ -35,3 +39,15 @@ def test_each_name_has_one_meaning(tmp_path):
     checks = (f"typedef char is_{name}[M_{name} == {value} ? 1 : -1];\n" for name, value in expected.items())
     (tmp_path / "check.c").write_text(program.files["m.h"] + "".join(checks), encoding="utf-8")
     subprocess.run(["cc", *WARNINGS, "-fsyntax-only", "check.c"], cwd=tmp_path, check=True)
+
+
+def test_a_network_with_folds_states_the_larger_scratch():
+    networks = [importers.load(Graph(1, 4).dense(4, n)("Relu").dense(n, 2).model()).model for n in (8, 40)]
+    first, rows = networks[0], networks[0].synthetic_rows(2)
+    builds = [partial(generate, network) for network in networks]
+    request, examples = (
+        Request(board("watchy-v3"), name="m"),
+        Examples(rows, first.margins(rows), first.scale),
+    )
+    program = folds.program(first.signature, "id", builds, request, examples)
+    assert "#define M_SCRATCH_BYTES 160\n" in program.files["m.h"]

@@ -35,7 +35,7 @@ _CACHE_SHARE = 0.75
 _MOST_PLANS = 6
 _UNMERGED = Shape(1.0)
 _HOPELESS = 1.25
-"""Merging seldom shrinks code, so none is tried for a size that unmerged code passes by this much."""
+"""Where merging grows the code, no more is tried for a size that unmerged code passes by this much."""
 _CODE_MISSES = 0.03
 """Code in flash misses about this often for each instruction that walking its trees would take."""
 _NO_MISSES = 0.01
@@ -132,14 +132,16 @@ class Planner:
         target = self.ram + (self.cached + recipe.fallback_bytes) * (self.ram < 3 * self.cached)
         target = max(1, min(target, self.flash, _MOST_CODE))
         plain = sum(self.plain) + recipe.fallback_bytes
-        too_much = max(plain, _HOPELESS * target)
-        if plain > target and recipe.plan(_UNMERGED, self.ram).estimate.bytes > too_much:
-            return self._too_large(recipe)
         shape = first_guess(recipe, target, plain)
         if plain < target / 2 and not recipe.labels and self.forest.width == 1:
             recipe, shape = best_variant(recipe, shape)
         # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
-        found = fill(recipe, shape, target, UNLIMITED if target <= self.ram else self.ram)
+        ram = UNLIMITED if target <= self.ram else self.ram
+        if plain > target and (merged := recipe.plan(shape, ram).estimate.bytes) > _HOPELESS * target:
+            unmerged = recipe.plan(_UNMERGED, self.ram).estimate.bytes
+            if merged > unmerged > _HOPELESS * target:
+                return self._too_large(recipe)
+        found = fill(recipe, shape, target, ram)
         fitting = [(shape, plan) for shape, plan in found if plan.estimate.bytes <= target]
         if not fitting:
             return self._too_large(recipe)

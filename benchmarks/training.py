@@ -9,8 +9,7 @@ chip       an ensemble under 96 KiB on emu-s3
 budget     the search at 16 KiB against the paper's nine forests, and its time on 20,000 rows
 parallel   16 folds in one process and in two, and one model on more threads
 
-Models whose training is not timed are kept in watchybench's cache, under benchmarks/. Delete that folder
-after a change to a recipe.
+Models whose training is not timed are kept in watchybench's cache.
 """
 
 import sys

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from watchybench import cache
+from watchybench import cache, training
 
 
 def train(table: Path, out: Path, options: str) -> dict[str, Any]:
@@ -22,6 +22,7 @@ def train(table: Path, out: Path, options: str) -> dict[str, Any]:
 
 
 def kept(table: Path, options: str) -> Path:
-    """A model that is trained once."""
-    key = cache.digest(table.read_bytes(), options)
+    """A model that is trained once, and again when the recipes change."""
+    recipes = sorted(Path(training.__file__).parent.glob("*.py"))
+    key = cache.digest(table.read_bytes(), options, *map(Path.read_bytes, recipes))
     return cache.entry("benchmarks", key, lambda folder: train(table, folder / "model", options)) / "model"

@@ -10,13 +10,16 @@ from watchybench.training import learners
 from watchybench.training.data import Columns, load
 
 FOLDS = "--folds 16 --trees 1000 --depth 8 --learning-rate 0.02"
+TURNS = 3
+"""One process and two take turns, and each gets its median."""
 COPIES = 10
 
 
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, name) for name in ("one", "two")]
-        one, two = (train(folder / "magic.csv", files[n], f"{FOLDS} --jobs {n + 1}") for n in range(2))
+        runs = [train(folder / "magic.csv", files[n], f"{FOLDS} --jobs {n + 1}") for n in (0, 1) * TURNS]
+        one, two = (sorted(runs[n::2], key=lambda run: run["seconds"])[TURNS // 2] for n in (0, 1))
         assert one["folds"] == two["folds"]
         assert files[0].read_bytes() == files[1].read_bytes()
     print(

@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 from functools import cache
+from pathlib import Path
 
 import joblib
 import lightgbm
@@ -120,6 +121,14 @@ def test_a_pickle_works_in_a_worker_with_an_empty_cache(tmp_path, monkeypatch):
     (labels,) = joblib.Parallel(2, backend="multiprocessing")([joblib.delayed(model.predict)(X)])
     assert labels.tolist() == trainer.predict(X).tolist()
     assert (tmp_path / "predictors").is_dir()
+
+
+def test_a_pickle_of_format_1_opens():
+    """The margins are those of the LightGBM model that it was compiled from."""
+    model = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+    rows = pd.DataFrame({"a": [-1, 0, 0, 2.0], "kind": ["p", "q", "r", "p"]})
+    assert model.predict(rows).tolist() == ["no", "yes", "no", "yes"]
+    assert model.decision_function(rows) == pytest.approx([-0.69212237, 0.41446126] * 2, abs=1e-5)
 
 
 def test_the_cache_spares_the_import_and_notices_a_change(tmp_path, monkeypatch):

@@ -4,9 +4,11 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+import sklearn
 import xgboost
 
 XGBOOST = tuple(map(int, xgboost.__version__.split(".")[:2]))
+SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 ROWS = 240
 KINDS = {}
 """Name -> a function that trains the model, and returns it with its training inputs."""
@@ -182,6 +184,12 @@ scikit("forest-regression", "RandomForestRegressor", target="positive", criterio
 scikit("forest-targets", "RandomForestRegressor", target="pair", ccp_alpha=0.01)
 scikit("extra-classes", "ExtraTreesClassifier", target="three")
 scikit("extra-regression", "ExtraTreesRegressor", inputs="plain", criterion="absolute_error")
+if SKLEARN >= (1, 10):
+    by_type = {"inputs": "categories", "categorical_features": "from_dtype"}
+    scikit("tree-categories", "DecisionTreeRegressor", **by_type, max_leaf_nodes=30)
+    scikit("forest-categories", "RandomForestClassifier", **by_type, target="yes_no")
+    scikit("extra-categories", "ExtraTreesClassifier", **by_type, target="words")
+    scikit("forest-codes", "RandomForestRegressor", inputs="codes", categorical_features=[2])
 scikit("isolation", "IsolationForest", inputs="plain", target=None, max_samples=32)
 scikit("isolation-subsets", "IsolationForest", target=None, max_samples=32, max_features=3, contamination=0.2)
 for loss in ("squared_error", "absolute_error", "huber", "quantile"):

@@ -18,19 +18,24 @@ from watchybench.errors import InputError
 from watchybench.importers import sklearn_histogram
 from watchybench.importers.assembly import MAX_NODES, Tree, above, assemble, within
 from watchybench.importers.shared import oracle
+from watchybench.importers.sklearn_categories import Categories, in_bitset
 from watchybench.importers.sklearn_signature import boosting_link, plain_values, signature_of
-from watchybench.model.arrays import Doubles, Rows
+from watchybench.model.arrays import Bools, Doubles, Rows
 from watchybench.model.forest import Forest
 from watchybench.model.links import Link
 from watchybench.model.trained import Trained
 
 _LARGEST = np.finfo(np.float32).max
+_BY_NUMBER, _BY_BITSET, _BY_HASH = range(3)
 
 
-def _structures(estimators: Any) -> list[Any]:
+def _structures(estimators: Any, sets: bool = False) -> list[Any]:
+    """Unless `sets`, they must test numbers alone."""
     found = [estimator.tree_ for estimator in estimators]
     if not found or any(type(one) is not tree._tree.Tree for one in found):
         raise ValueError("it has no trees")
+    if not sets and any((getattr(one, "_n_categories", np.zeros(0)) > 0).any() for one in found):
+        raise InputError("The scikit-learn model has categorical features of a kind that is not compiled.")
     within(sum(one.node_count for one in found), MAX_NODES, "nodes")
     return found
 
@@ -46,6 +51,22 @@ def _tree(stored: Any, value: Doubles, output: int = 0) -> Tree:
         stored.weighted_n_node_samples,
         output,
     )
+
+
+def _with_sets(plain: Tree, stored: Any, categories: Categories) -> Tree:
+    if not categories.values_of:
+        return plain
+    kinds, bitsets = stored.split_kind, stored._left_cat_bitset
+
+    def goes_left(node: int, count: int) -> Bools:
+        if kinds[node] == _BY_BITSET:
+            return in_bitset(bitsets[node], count)
+        if kinds[node] != _BY_HASH:
+            raise InputError("The scikit-learn model has an unknown split_kind.")
+        seed = int(bitsets[node][0])
+        return np.array([tree._utils._py_mix_uint32(seed ^ code) & 1 for code in range(count)], dtype=bool)
+
+    return categories.with_sets(plain, kinds != _BY_NUMBER, goes_left)
 
 
 def _trained(forest: Forest, predict: Callable[[Rows], Any]) -> Trained:
@@ -65,11 +86,12 @@ def _trained(forest: Forest, predict: Callable[[Rows], Any]) -> Trained:
 
 
 def _averaged(model: Any) -> Trained:
-    structures = _structures(getattr(model, "estimators_", [model]))
+    structures = _structures(
+        getattr(model, "estimators_", [model]), getattr(model, "is_categorical_", None) is not None
+    )
     classifier = hasattr(model, "classes_")
     widths = np.atleast_1d(model.n_classes_) if classifier else np.ones(model.n_outputs_, dtype=int)
     used = np.arange(widths.max()) < widths[:, None]
-    trees = [_tree(stored, stored.value[:, used] / len(structures)) for stored in structures]
     # Several classified targets give their probabilities side by side, and no one label.
     classes = model.classes_ if classifier and len(widths) == 1 else None
     # With one class, the lone margin is always 1, and must not reach the threshold.
@@ -78,12 +100,17 @@ def _averaged(model: Any) -> Trained:
     )
     if classifier and classes is None:
         signature = replace(signature, targets=tuple(map(plain_values, model.classes_)))
+    categories = Categories(model, signature, "categorical")
+    trees = [
+        _with_sets(_tree(stored, stored.value[:, used] / len(structures)), stored, categories)
+        for stored in structures
+    ]
 
     def predict(rows: Rows) -> Any:
-        found = model.predict_proba(rows) if classifier else model.predict(rows)
+        found = (model.predict_proba if classifier else model.predict)(categories.table(rows))
         return np.hstack(found) if isinstance(found, list) else found
 
-    return _trained(assemble(signature, trees, np.zeros(signature.outputs)), predict)
+    return _trained(assemble(categories.signature, trees, np.zeros(signature.outputs)), predict)
 
 
 def _boosted(model: Any) -> Trained:

@@ -1,6 +1,7 @@
 """Files that hold Python objects: skops archives, which run no code, and pickles, which do."""
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any
 from watchybench.errors import InputError
 from watchybench.importers.assembly import MAX_FILE_BYTES, within
 from watchybench.importers.shared import one_line, require
+from watchybench.resources import install_command
 
 _FOREST_PARTS = {
     "sklearn.tree._tree.Tree",
@@ -39,10 +41,23 @@ def opened_zip(data: bytes) -> Iterator[zipfile.ZipFile]:
         raise ValueError("it is a zip archive that is broken or ends early") from error
 
 
+def _other_release(schema: bytes) -> str | None:
+    """scikit-learn reads only what its own release saved."""
+    from sklearn import __version__ as installed
+
+    saved = re.search(rb'"_sklearn_version"[^}]*?"content": "\\"(\d[\w.]*)', schema)
+    if not saved or (release := saved[1].decode()) == installed:
+        return None
+    return (
+        f"scikit-learn {release} saved it, and {installed} cannot open it. "
+        f"Run `{install_command(f'scikit-learn=={release}')}`, or save it again"
+    )
+
+
 def from_skops(data: bytes) -> Any:
     with opened_zip(data) as archive:
-        names = archive.namelist()
-    if "schema.json" not in names:
+        schema = archive.read("schema.json") if "schema.json" in archive.namelist() else None
+    if schema is None:
         raise ValueError("it is a zip archive, but not one of skops")
     skops = require("skops.io", "Reading a .skops file")
     try:
@@ -58,7 +73,7 @@ def from_skops(data: bytes) -> Any:
     except InputError:
         raise
     except Exception as error:  # A damaged archive can fail in any of the types that it holds.
-        raise ValueError(one_line(error)) from error
+        raise ValueError(_other_release(schema) or one_line(error)) from error
 
 
 def from_pickle(data: bytes) -> Any:

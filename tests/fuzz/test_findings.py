@@ -1,5 +1,6 @@
 """What the fuzzer found: input that crashed, was misread, or got more than one line."""
 
+import io
 import json
 import re
 import struct
@@ -9,15 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import skops.io
 from sklearn import ensemble
 
 from fuzz import models, replies
 from support.boosters import chain_document
 from support.graphs import Graph
-from support.kinds import KINDS
+from support.kinds import KINDS, XGBOOST
 from support.trainers import saved
-from watchybench import boards, importers, partitions
+from watchybench import boards, exactness, importers, partitions
 from watchybench.errors import DeviceError, InputError
 from watchybench.link.frames import REPLY, Frame, Kind, encode
 from watchybench.sizes import parse_size
@@ -63,6 +65,8 @@ def changed(document, path, value):
         ("softprob", "trees.0.parents.1", 2**30, "parents and children"),
         ("softprob", "trees.0.parents.3", 0, "parents and children"),
         ("softprob", "trees.0.left_children.-1", -2, "does not have"),
+        ("softprob", "trees.0.default_left.0", 2, "no side"),
+        ("softprob", "trees.0.split_conditions.0", np.nan, "no threshold"),
         ("softprob", "trees.1.id", 0, "not numbered in order"),
         ("softprob", "iteration_indptr.1", 5000, "rounds do not add up"),
         ("early-stop", "trees.-1.parents.1", -7, "parents and children"),
@@ -73,6 +77,22 @@ def changed(document, path, value):
 def test_what_would_crash_xgboost(refused, file_of, kind, path, value, cause):
     document = json.loads(file_of(f"xgboost-{kind}", ".json"))
     refused(changed(document, f"learner.gradient_booster.model.{path}", value), cause)
+
+
+@pytest.mark.skipif(XGBOOST < (3, 2), reason="it writes the earlier form itself")
+def test_vector_leaves_as_xgboost_stored_them_before_3_2(refused, file_of, tmp_path):
+    document = json.loads(file_of("xgboost-vector-leaves", ".json"))
+    for tree in (trees := document["learner"]["gradient_booster"]["model"]["trees"]):
+        del tree["sum_hessian"]
+    refused(document, "lacks some of its arrays")
+    for tree in trees:
+        leaves, left = np.reshape(tree.pop("leaf_weights"), (-1, 2)), np.array(tree["left_children"])
+        tree["base_weights"] = leaves[np.where(left < 0, tree["right_children"], 0)].ravel().tolist()
+        del tree["loss_changes"]
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    model, rows = KINDS["xgboost-vector-leaves"]()
+    found = exactness.expect(importers.load(tmp_path / "old.json"), rows).margins
+    np.testing.assert_allclose(found, model.predict(rows), rtol=1e-5, atol=1e-6)
 
 
 def test_children_that_xgboost_would_not_swap(refused):
@@ -94,6 +114,7 @@ def test_a_quoted_name_stays_one_short_line(refused, name):
         ("internal_value=", "internal_value=\0", "stray character"),
         ("decision_type=", "\ndecision_type=", "blank line"),
         (r"(left_child=[\d ]*)-1\b", r"\g<1>6", "does not have"),
+        ("per_iteration=1", "per_iteration=\r1", "stray character"),
         ("num_class=1", "num_class=2", "do not match its classes"),
         ("cat_boundaries=0", "cat_boundaries=-1", "categories do not match"),
     ],
@@ -124,6 +145,14 @@ def test_a_leaf_that_scikit_learn_would_walk_through(refused):
     model = ensemble.GradientBoostingRegressor(n_estimators=1, max_depth=1).fit([[0], [1]], [0, 1])
     model.estimators_[0, 0].tree_.children_left[1] = -(2**40)
     refused(skops.io.dumps(model), "does not have")
+
+
+def test_a_skops_file_of_another_release(refused, file_of):
+    with zipfile.ZipFile(io.BytesIO(file_of("sklearn-tree", ".skops"))) as saved_here:
+        schema = saved_here.read("schema.json").replace(sklearn.__version__.encode(), b"0.9.1")
+    with zipfile.ZipFile(broken := io.BytesIO(), "w") as without_arrays:
+        without_arrays.writestr("schema.json", schema)
+    refused(broken.getvalue(), r"scikit-learn 0\.9\.1 saved it.*scikit-learn==0\.9\.1")
 
 
 def test_a_tmva_model_with_one_class_name(tmp_path):

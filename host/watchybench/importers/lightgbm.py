@@ -158,6 +158,8 @@ def from_text(text: str, wrapper: Any = None) -> Trained:
     if not ended:
         raise ValueError("it ends early")
     top, *blocks = body.split("\nTree=")
+    if "\r" in top or "\0" in top:
+        raise damaged("its header holds a stray character")
     header = _fields(top)
     refuse_unknown("LightGBM", header, _HEADER_FIELDS)
     if header["version"] not in ("v2", "v3", "v4"):

@@ -34,7 +34,7 @@ _LINKS = by_link(
     rising="reg:expectileerror",
 )
 _VECTOR_BASE, _CLIPS_ODDS, _SORTS_QUANTILES, _KEEPS_UTF8 = [3, 1], [3, 2], [3, 4], [3, 4]
-_NAMES_TEXT_BYTES, _SQUASHES_RAW = [3, 5], [3, 5]
+_NAMES_TEXT_BYTES, _SQUASHES_RAW, _LEAF_WEIGHTS = [3, 5], [3, 5], [3, 2]
 """The releases that changed what a file means."""
 _EPSILON = np.float32(1e-6)
 _UNSIGNED = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}
@@ -146,13 +146,15 @@ def _is_classifier(objective: str, attributes: dict[str, str], wrapper: Any) -> 
     return kind == "classifier" if kind else objective.startswith("binary:")
 
 
-def _can_judge(version: list[int]) -> bool:
-    """Before 3.1, XGBoost silently misreads the base score that later releases write."""
+def _can_judge(version: list[int], trees: list[Any]) -> bool:
+    """Before 3.1, XGBoost silently misreads the base score that later releases write. 3.2 changed how vector
+    leaves are stored, and crashes on the earlier form."""
     spec = find_spec("xgboost")
     if spec is None or spec.origin is None:
         return False
-    installed = Path(spec.origin).with_name("VERSION").read_text().split(".")[:2]
-    return list(map(int, installed)) >= _VECTOR_BASE or version < _VECTOR_BASE
+    installed = list(map(int, Path(spec.origin).with_name("VERSION").read_text().split(".")[:2]))
+    forms = {"leaf_weights" in tree for tree in trees if int(tree["tree_param"]["size_leaf_vector"]) > 1}
+    return forms <= {installed >= _LEAF_WEIGHTS} and (installed >= _VECTOR_BASE or version < _VECTOR_BASE)
 
 
 def _asker(data: bytes, rounds: int, missing: float | None) -> Callable[[Rows], Any]:
@@ -224,8 +226,8 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
     )
     forest = assemble(signature, trees, _base(sizes["base_score"], link, outputs, version))
     xgboost_checks.refuse_damage(model, outputs)
-    judge = oracle("xgboost", outputs, _asker(data, rounds, missing)) if _can_judge(version) else None
-    return Trained(forest, judge, sums_in_float32=True)
+    judge = oracle("xgboost", outputs, _asker(data, rounds, missing))
+    return Trained(forest, judge if _can_judge(version, model["trees"]) else None, sums_in_float32=True)
 
 
 def from_object(model: Any, missing: float | None) -> Trained:

@@ -8,6 +8,9 @@ from watchybench.importers.assembly import damaged
 from watchybench.model.arrays import Ints
 from watchybench.model.evaluate import CODE_LIMIT
 
+_SINCE_3_2 = {"leaf_weights", "loss_changes", "sum_hessian"}
+"""What a tree with vector leaves then gained."""
+
 
 def _joined(trees: list[Any], field: str, sizes: list[int]) -> Ints:
     if [len(tree[field]) for tree in trees] != sizes:
@@ -28,6 +31,17 @@ def _links_agree(trees: list[Any]) -> bool:
     if not (inside.all() and ((right == left + 1) & (right < size))[tests].all()):
         return False
     return all((parents[(start + child)[tests]] == node[tests]).all() for child in (left, right))
+
+
+def _tests_are_sound(trees: list[Any]) -> bool:
+    """XGBoost sends a number right at a NaN threshold, and takes only 1 for true."""
+    sizes = [len(tree["left_children"]) for tree in trees]
+    tests = _joined(trees, "left_children", sizes) > 0
+    if "split_type" in trees[0]:
+        tests &= _joined(trees, "split_type", sizes) == 0
+    thresholds = np.concatenate([np.asarray(tree["split_conditions"], dtype=np.float64) for tree in trees])
+    sides = _joined(trees, "default_left", sizes)
+    return not np.isnan(thresholds[tests]).any() and bool(((sides == 0) | (sides == 1)).all())
 
 
 def _sets_agree(tree: dict[str, Any]) -> bool:
@@ -53,5 +67,10 @@ def refuse_damage(model: dict[str, Any], outputs: int) -> None:
         raise damaged("its leaves do not match its outputs")
     if trees and not _links_agree(trees):
         raise damaged("a tree's parents and children disagree")
+    if trees and not _tests_are_sound(trees):
+        raise damaged("a test has no threshold, or no side for a missing value")
+    vectors = (tree for tree in trees if int(tree["tree_param"]["size_leaf_vector"]) > 1)
+    if any(0 < len(_SINCE_3_2 & tree.keys()) < len(_SINCE_3_2) for tree in vectors):
+        raise damaged("a tree lacks some of its arrays")
     if not all(map(_sets_agree, trees)):
         raise damaged("a tree's categories do not match its tests")

@@ -5,6 +5,7 @@ import re
 import subprocess
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -16,6 +17,7 @@ from watchybench import exactness, importers, targets
 from watchybench.boards import board
 from watchybench.codegen.strategies import OverBudgetError, build, generate
 from watchybench.compiler.fixed_point import quantise
+from watchybench.compiler.merge import Merger
 from watchybench.compiler.request import Request
 from watchybench.datasets.recipe import study_model
 
@@ -109,6 +111,22 @@ def test_a_tree_2000_levels_deep(strategy):
     trained = importers.load(booster_of(chain_document(2000)))
     program = generate(trained.model, Request(WATCHY, strategy, ram=96 * 1024))
     assert_exact(trained, program, edge_rows(trained.model, 500))
+
+
+def test_a_few_unlike_trees_are_not_merged_far_past_the_budget(monkeypatch):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(1500, 20)).astype(np.float32)
+    settings = {"num_leaves": 31, "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(rows, random.normal(size=len(rows))), 6)
+    steps, merge = [], Merger.merge
+
+    def counted(*arguments):
+        steps.append(len((diagram := merge(*arguments)).steps))
+        return diagram
+
+    monkeypatch.setattr(Merger, "merge", counted)
+    generate(importers.load(booster).model, Request(WATCHY), rows)
+    assert max(steps) < 10_000
 
 
 def test_the_same_input_gives_the_same_bytes():

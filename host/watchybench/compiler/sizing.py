@@ -14,6 +14,7 @@ _STEPS = 6
 _BUSY_BYTES = 200
 """A first guess at `Shape.busy` is this over the bytes to fill."""
 _PATIENT = 0.35
+_STALLED = 1.1
 _RETURNS = 0.1
 """Instructions fall as about this power of the bytes, which lets plans of unequal size be compared."""
 
@@ -47,6 +48,12 @@ def best_variant(recipe: Recipe, shape: Shape) -> tuple[Recipe, Shape]:
     return min(costs, key=costs.__getitem__)
 
 
+def _cut_short(plan: Plan, coarser: Plan) -> bool:
+    cut = len(plan.parts) > len({part.job.first_output for part in plan.parts})
+    stalled = plan.estimate.bytes < _STALLED * coarser.estimate.bytes
+    return cut and stalled and plan.estimate.instructions > coarser.estimate.instructions
+
+
 def fill(recipe: Recipe, shape: Shape, target: int, ram: int) -> Iterator[tuple[Shape, Plan]]:
     """Plans that close in on `target` bytes from either side.
 
@@ -54,6 +61,7 @@ def fill(recipe: Recipe, shape: Shape, target: int, ram: int) -> Iterator[tuple[
     """
     over, under, power = 0.0, 2.0, 1.5
     before: tuple[float, float] | None = None
+    coarser: Plan | None = None
     for _ in range(_STEPS):
         plan, busy = recipe.plan(shape, ram), shape.busy
         yield shape, plan
@@ -61,6 +69,11 @@ def fill(recipe: Recipe, shape: Shape, target: int, ram: int) -> Iterator[tuple[
         over, under = (busy, under) if filled > 1 else (over, busy)
         if 0.955 < filled <= 1 or under <= _within_reach(recipe, 0) or over >= 1 or under < 1.02 * over:
             return
+        # Diagrams that outgrow their function are cut short. That loses more than merging gained, and hides
+        # their size, so that no finer shape would ever fill the target.
+        if filled < 1 and coarser and _cut_short(plan, coarser):
+            return
+        coarser = plan if filled < 1 else coarser
         if before:
             power = min(12, max(1, math.log(busy / before[0]) / (math.log(before[1] / filled) or 1e-9)))
         before = busy, filled

@@ -130,10 +130,31 @@ def test_what_lightgbm_would_read_otherwise(refused, file_of, old, new, cause):
         ("oblivious_trees.0.splits.0.split_index", 5000, "split_index"),
         ("features_info.float_features.0.borders", [2.0, 1.0], "borders are not in order"),
         ("features_info.float_features.0.flat_feature_index", 1, "not numbered in order"),
+        ("features_info.float_features.1.flat_feature_index", True, "not numbered in order"),
+        ("model_info.class_params.class_to_label", [0, -1], "classes do not match"),
+        ("oblivious_trees.0.leaf_values", [[0.5] * 8], "Cannot read"),
     ],
 )
 def test_what_catboost_would_read_otherwise(refused, file_of, path, value, cause):
     refused(changed(json.loads(file_of("catboost-binary", ".json")), path, value), cause)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"), [("scale_and_bias.1", 0.5), ("model_info.class_params.class_to_label", [0, 2])]
+)
+def test_catboost_is_asked_about_the_trees_alone(file_of, tmp_path, path, value):
+    document = changed(json.loads(file_of("catboost-binary", ".json")), path, value)
+    (tmp_path / "m.json").write_text(json.dumps(document))
+    models.check(tmp_path / "m.json")
+
+
+def test_catboost_is_not_given_json_that_it_cannot_parse(file_of, tmp_path):
+    document = changed(
+        json.loads(file_of("catboost-binary", ".json")), "oblivious_trees.0.leaf_weights.0", np.inf
+    )
+    (tmp_path / "m.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="itself cannot run"):
+        models.check(tmp_path / "m.json")
 
 
 def test_a_cbm_file_that_catboost_cannot_load(refused, file_of):

@@ -15,7 +15,7 @@ import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.importers import catboost_categories, catboost_trees
-from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, assemble, within
+from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, assemble, damaged, within
 from watchybench.importers.shared import by_link, custom_objective, oracle, refuse_absent, refuse_unknown
 from watchybench.model.arrays import Rows
 from watchybench.model.evaluate import codes
@@ -49,7 +49,9 @@ def _classes(about: dict[str, Any], outputs: int) -> tuple[tuple[Value, ...], li
     """The classes that training saw, and their columns among those that CatBoost predicts."""
     stored = _decoded(about.get("class_params") or about.get("multiclass_params") or {})
     columns = [int(column) for column in stored.get("class_to_label") or range(max(2, outputs))]
-    names = stored.get("class_names") or range(max(columns) + 1)
+    if min(columns) < 0 or len(set(columns)) != len(columns) or (outputs > 1 and len(columns) != outputs):
+        raise damaged("its classes do not match its outputs")
+    names = stored.get("class_names") or range(within(max(columns) + 1, MAX_FEATURES, "classes"))
     if stored.get("class_label_type") == "Float":
         names = [float(name) for name in names]
     if outputs == 1:
@@ -70,22 +72,31 @@ def _features(info: dict[str, Any]) -> tuple[Feature, ...]:
     return tuple(Feature(name if named else None, **categorical.get(i, {})) for i, name in enumerate(names))
 
 
+def _bare(document: Any) -> Any:
+    """The trees alone, since CatBoost crashes on class settings that are amiss. It also reads a bias that is
+    one number, as its early releases wrote, as none."""
+    scale, bias = document["scale_and_bias"]
+    plain = {"model_info": {}, "scale_and_bias": [float(scale), np.ravel(bias).astype(float).tolist()]}
+    return catboost_categories.named_by_code(document | plain)
+
+
 def _asker(
     document: Any, original: Any, features: tuple[Feature, ...], columns: list[int]
 ) -> Callable[[Rows], Any]:
     categorical = [
         entry["flat_feature_index"] for entry in document["features_info"].get("categorical_features", ())
     ]
+    as_it_is = original is not None and not categorical
 
     @cache
     def model() -> Any:
         import catboost
 
-        if original is not None and not categorical:
+        if as_it_is:
             return original
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.json")
-            path.write_text(json.dumps(catboost_categories.named_by_code(document)), encoding="utf-8")
+            path.write_text(json.dumps(_bare(document), allow_nan=False), encoding="utf-8")
             return catboost.CatBoost().load_model(str(path), format="json")
 
     def ask(rows: Rows) -> Any:
@@ -96,7 +107,8 @@ def _asker(
             table = table.astype(object)
             for column in categorical:
                 table[:, column] = codes(features[column], table[:, column].astype(np.float64)).astype(str)
-        return catboost.CatBoost.predict(model(), table, "RawFormulaVal").reshape(len(rows), -1)[:, columns]
+        found = catboost.CatBoost.predict(model(), table, "RawFormulaVal")
+        return found.reshape(len(rows), -1)[:, columns] if as_it_is else found
 
     return ask
 

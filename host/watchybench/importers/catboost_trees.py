@@ -57,7 +57,10 @@ class _Tests:
 
 def _in_order(entries: list[dict[str, Any]]) -> bool:
     by_column = sorted(entries, key=lambda entry: entry["flat_feature_index"])
-    return by_column == entries and all(entry["feature_index"] == i for i, entry in enumerate(entries))
+    whole = all(
+        type(entry[key]) is int for entry in entries for key in ("feature_index", "flat_feature_index")
+    )
+    return whole and by_column == entries and all(one["feature_index"] == i for i, one in enumerate(entries))
 
 
 def _tree(tests: list[_Test], test_of: np.ndarray, low: np.ndarray, value: Doubles, cover: Doubles) -> Tree:
@@ -81,7 +84,7 @@ def _symmetric(stored: dict[str, Any], read: _Tests, outputs: int, scale: float)
     refuse_unknown("CatBoost", stored, "leaf_values leaf_weights splits")
     tests = [read(split) for split in reversed(stored["splits"] or ())]
     leaves = 1 << len(tests)
-    values = np.array(stored["leaf_values"], dtype=np.float64).reshape(leaves, outputs) * scale
+    values = np.fromiter(stored["leaf_values"], np.float64).reshape(leaves, outputs) * scale
     weights = np.array(stored.get("leaf_weights") or np.zeros(leaves), dtype=np.float64)
     widths = 1 << np.arange(len(tests) + 1)
     test_of = np.repeat([*range(len(tests)), -1], widths)

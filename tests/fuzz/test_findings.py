@@ -82,7 +82,11 @@ def test_what_would_crash_xgboost(refused, file_of, kind, path, value, cause):
 @pytest.mark.skipif(XGBOOST < (3, 2), reason="it writes the earlier form itself")
 def test_vector_leaves_as_xgboost_stored_them_before_3_2(refused, file_of, tmp_path):
     document = json.loads(file_of("xgboost-vector-leaves", ".json"))
-    for tree in (trees := document["learner"]["gradient_booster"]["model"]["trees"]):
+    trees = document["learner"]["gradient_booster"]["model"]["trees"]
+    place, trees[0]["right_children"][-1] = trees[0]["right_children"][-1], -1
+    refused(document, "no vector")
+    trees[0]["right_children"][-1] = place
+    for tree in trees:
         del tree["sum_hessian"]
     refused(document, "lacks some of its arrays")
     for tree in trees:

@@ -56,6 +56,8 @@ def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
     value = threshold = singles(stored["split_conditions"])
     if (width := int(stored["tree_param"]["size_leaf_vector"])) > 1:
         if "leaf_weights" in stored:
+            if (right < 0).any():  # At a leaf, it is the place of the leaf's vector.
+                raise ValueError("a leaf has no vector")
             value = singles(stored["leaf_weights"]).reshape(-1, width)[np.where(left < 0, right, 0)]
         else:
             value = singles(stored["base_weights"]).reshape(-1, width)

@@ -1,5 +1,6 @@
 """What the fuzzer found: input that crashed, was misread, or got more than one line."""
 
+import copy
 import io
 import json
 import re
@@ -170,6 +171,34 @@ def test_a_leaf_that_scikit_learn_would_walk_through(refused):
     model = ensemble.GradientBoostingRegressor(n_estimators=1, max_depth=1).fit([[0], [1]], [0, 1])
     model.estimators_[0, 0].tree_.children_left[1] = -(2**40)
     refused(skops.io.dumps(model), "does not have")
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage", "cause"),
+    [
+        ("tree", lambda model: setattr(model, "n_classes_", 2**60), "the limit is"),
+        (
+            "tree",
+            lambda model: setattr(model, "classes_", np.full(3, 2**23, "u4").view("U1")),
+            "not in range",
+        ),
+        ("boosting-binary", lambda model: setattr(model.init_, "strategy", 0), "no constant"),
+        ("isolation", lambda model: model._decision_path_lengths[0].fill(2**40), "longer than itself"),
+        (
+            "histogram-codes",
+            lambda model: setattr(model, "is_categorical_", np.arange(3) == 0),
+            "other columns",
+        ),
+    ],
+    ids=["count", "text", "start", "path", "columns"],
+)
+def test_parts_of_an_estimator_that_disagree(refused, kind, damage, cause):
+    damage(model := copy.deepcopy(KINDS[f"sklearn-{kind}"]()[0]))
+    refused(skops.io.dumps(model), cause)
+
+
+def test_a_base_score_that_only_python_reads(refused):
+    refused(changed(chain_document(1), "learner.learner_model_param.base_score", "1_0"), "Cannot read")
 
 
 def test_a_skops_file_of_another_release(refused, file_of):

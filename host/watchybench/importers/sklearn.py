@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from watchybench.errors import InputError
 from watchybench.importers import sklearn_histogram
-from watchybench.importers.assembly import MAX_NODES, Tree, above, assemble, within
+from watchybench.importers.assembly import MAX_NODES, MAX_OUTPUTS, Tree, above, assemble, damaged, within
 from watchybench.importers.shared import oracle
 from watchybench.importers.sklearn_categories import Categories, in_bitset
 from watchybench.importers.sklearn_signature import boosting_link, plain_values, signature_of
@@ -26,6 +26,8 @@ from watchybench.model.links import Link
 from watchybench.model.trained import Trained
 
 _LARGEST = np.finfo(np.float32).max
+_CONSTANT = ("prior", "most_frequent", "uniform", "constant", "mean", "median", "quantile")
+"""The strategies of a dummy estimator that give every row the same."""
 _BY_NUMBER, _BY_BITSET, _BY_HASH = range(3)
 
 
@@ -91,7 +93,7 @@ def _averaged(model: Any) -> Trained:
     )
     classifier = hasattr(model, "classes_")
     widths = np.atleast_1d(model.n_classes_) if classifier else np.ones(model.n_outputs_, dtype=int)
-    used = np.arange(widths.max()) < widths[:, None]
+    used = np.arange(within(widths.max(), MAX_OUTPUTS, "outputs")) < widths[:, None]
     # Several classified targets give their probabilities side by side, and no one label.
     classes = model.classes_ if classifier and len(widths) == 1 else None
     # With one class, the lone margin is always 1, and must not reach the threshold.
@@ -115,7 +117,7 @@ def _averaged(model: Any) -> Trained:
 
 def _boosted(model: Any) -> Trained:
     start = model.init_
-    constant = type(start) in (dummy.DummyClassifier, dummy.DummyRegressor) and start.strategy != "stratified"
+    constant = type(start) in (dummy.DummyClassifier, dummy.DummyRegressor) and start.strategy in _CONSTANT
     if not constant and start != "zero":
         raise InputError(
             f"The model starts from an init estimator, {type(start).__name__}, that is no constant."
@@ -140,7 +142,10 @@ def _isolation(model: Any) -> Trained:
     structures = _structures(model.estimators_)
     trees = []
     for i, stored in enumerate(structures):
-        lengths = model._decision_path_lengths[i] + model._average_path_length_per_tree[i] - 1.0
+        depths = model._decision_path_lengths[i]
+        if not 1 <= depths.min() <= depths.max() <= stored.node_count:
+            raise damaged(f"tree {i} has a path longer than itself")
+        lengths = depths + model._average_path_length_per_tree[i] - 1.0
         trees.append(_tree(stored, lengths / len(structures)))
         if model._max_features != model.n_features_in_:
             trees[i] = replace(trees[i], feature=model.estimators_features_[i][stored.feature.clip(0)])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from watchybench.importers.assembly import Tree
+from watchybench.importers.assembly import Tree, damaged
 from watchybench.importers.sklearn_signature import plain_values
 from watchybench.model.arrays import Bools, Ints, Rows
 from watchybench.model.evaluate import codes
@@ -37,7 +37,13 @@ class Categories:
         if getattr(model, "is_categorical_", None) is not None:
             import pandas as pd
 
-            found = model._preprocessor.named_transformers_[encoder].categories_
+            ((found, mask),) = (
+                (step.categories_, mask)
+                for name, step, mask in model._preprocessor.transformers_
+                if name == encoder
+            )
+            if not np.array_equal(mask, model.is_categorical_):
+                raise damaged("its encoder takes other columns than its categorical ones")
             for column, seen in zip(np.flatnonzero(model.is_categorical_).tolist(), found, strict=True):
                 self.values_of[column] = values = seen[~pd.isna(seen)]
                 # Small whole numbers from a plain array serve as their own codes, as they did for the user.

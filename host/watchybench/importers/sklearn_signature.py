@@ -20,6 +20,10 @@ _LINKS = {
 
 def plain_values(values: Any) -> tuple[Value, ...]:
     """Python's own numbers and text, in place of NumPy's. Anything else, such as a date, becomes its text."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        values.astype(values.dtype.newbyteorder("<")).tobytes().decode(
+            "utf-32-le"
+        )  # NumPy does not check it.
     items = (value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value for value in values)
     return tuple(item if isinstance(item, str | int | float) else str(item) for item in items)
 

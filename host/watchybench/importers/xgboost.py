@@ -127,7 +127,7 @@ def _link(objective: str, outputs: int, version: list[int]) -> str:
 
 def _base(stored: str, link: str, outputs: int, version: list[int]) -> Doubles:
     """The base score is stored after the link, but for softmax. XGBoost undoes the link in float32."""
-    score = np.array(np.broadcast_to(stored.strip("[]").split(","), outputs), dtype=np.float32)
+    score = np.array(np.broadcast_to(json.loads(stored), outputs), dtype=np.float32)
     with np.errstate(all="ignore"):
         if link == "sigmoid":
             score = score.clip(_EPSILON, 1 - _EPSILON) if version >= _CLIPS_ODDS else score

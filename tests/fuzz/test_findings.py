@@ -137,7 +137,9 @@ def test_what_lightgbm_would_read_otherwise(refused, file_of, old, new, cause):
         ("features_info.float_features.0.flat_feature_index", 1, "not numbered in order"),
         ("features_info.float_features.1.flat_feature_index", True, "not numbered in order"),
         ("model_info.class_params.class_to_label", [0, -1], "classes do not match"),
-        ("oblivious_trees.0.leaf_values", [[0.5] * 8], "Cannot read"),
+        ("oblivious_trees.0.leaf_values", [[0.5] * 8], "not a number"),
+        ("oblivious_trees.0.leaf_values.0", "0.3", "not a number"),
+        ("oblivious_trees.0.leaf_values.0", 2**63 - 1, "not a number"),
     ],
 )
 def test_what_catboost_would_read_otherwise(refused, file_of, path, value, cause):
@@ -182,7 +184,7 @@ def test_a_leaf_that_scikit_learn_would_walk_through(refused):
             lambda model: setattr(model, "classes_", np.full(3, 2**23, "u4").view("U1")),
             "not in range",
         ),
-        ("boosting-binary", lambda model: setattr(model.init_, "strategy", 0), "no constant"),
+        ("boosting-binary", lambda model: setattr(model.init_, "_strategy", 0), "no constant"),
         ("isolation", lambda model: model._decision_path_lengths[0].fill(2**40), "longer than itself"),
         (
             "histogram-codes",
@@ -195,6 +197,11 @@ def test_a_leaf_that_scikit_learn_would_walk_through(refused):
 def test_parts_of_an_estimator_that_disagree(refused, kind, damage, cause):
     damage(model := copy.deepcopy(KINDS[f"sklearn-{kind}"]()[0]))
     refused(skops.io.dumps(model), cause)
+
+
+def test_a_best_round_before_the_first(refused, file_of):
+    document = json.loads(file_of("xgboost-early-stop", ".json"))
+    refused(changed(document, "learner.attributes.best_iteration", "-1"), "negative")
 
 
 def test_a_base_score_that_only_python_reads(refused):

@@ -43,7 +43,7 @@ class _Tests:
     def __call__(self, split: dict[str, Any]) -> _Test:
         if split["split_type"] not in ("FloatFeature", "OneHotFeature"):
             raise InputError(f"The CatBoost model has the unknown split_type {split['split_type']!r}.")
-        if 0 <= split["split_index"] < len(self.listed):
+        if type(split["split_index"]) is int and 0 <= split["split_index"] < len(self.listed):
             entry, place, value = self.listed[split["split_index"]]
             if "values" in entry:
                 if (split["cat_feature_index"], split["value"]) == (entry["feature_index"], value):
@@ -61,6 +61,14 @@ def _in_order(entries: list[dict[str, Any]]) -> bool:
         type(entry[key]) is int for entry in entries for key in ("feature_index", "flat_feature_index")
     )
     return whole and by_column == entries and all(one["feature_index"] == i for i, one in enumerate(entries))
+
+
+def _numbers(stored: Any) -> Doubles:
+    """CatBoost reads anything else as zero, and so it does a whole number that no double holds."""
+    values = stored if isinstance(stored, list) else [stored]
+    if not all(type(value) is float or (type(value) is int and abs(value) < 2**53) for value in values):
+        raise damaged("a leaf is not a number")
+    return np.array(values, dtype=np.float64)
 
 
 def _tree(tests: list[_Test], test_of: np.ndarray, low: np.ndarray, value: Doubles, cover: Doubles) -> Tree:
@@ -84,7 +92,7 @@ def _symmetric(stored: dict[str, Any], read: _Tests, outputs: int, scale: float)
     refuse_unknown("CatBoost", stored, "leaf_values leaf_weights splits")
     tests = [read(split) for split in reversed(stored["splits"] or ())]
     leaves = 1 << len(tests)
-    values = np.fromiter(stored["leaf_values"], np.float64).reshape(leaves, outputs) * scale
+    values = _numbers(stored["leaf_values"]).reshape(leaves, outputs) * scale
     weights = np.array(stored.get("leaf_weights") or np.zeros(leaves), dtype=np.float64)
     widths = 1 << np.arange(len(tests) + 1)
     test_of = np.repeat([*range(len(tests)), -1], widths)
@@ -104,7 +112,7 @@ def _nested(root: dict[str, Any], read: _Tests, outputs: int, scale: float) -> T
     value, cover = np.zeros((len(nodes), outputs)), np.zeros(len(nodes))
     for i, node in reversed(list(enumerate(nodes))):
         if low[i] < 0:
-            value[i], cover[i] = np.reshape(node["value"], outputs), node.get("weight", 0)
+            value[i], cover[i] = _numbers(node["value"]).reshape(outputs), node.get("weight", 0)
         else:
             cover[i] = cover[low[i]] + cover[low[i] + 1]
     first = np.array(low)

@@ -117,7 +117,8 @@ def _averaged(model: Any) -> Trained:
 
 def _boosted(model: Any) -> Trained:
     start = model.init_
-    constant = type(start) in (dummy.DummyClassifier, dummy.DummyRegressor) and start.strategy in _CONSTANT
+    is_dummy = type(start) in (dummy.DummyClassifier, dummy.DummyRegressor)
+    constant = is_dummy and getattr(start, "_strategy", start.strategy) in _CONSTANT
     if not constant and start != "zero":
         raise InputError(
             f"The model starts from an init estimator, {type(start).__name__}, that is no constant."

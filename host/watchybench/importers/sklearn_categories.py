@@ -37,13 +37,10 @@ class Categories:
         if getattr(model, "is_categorical_", None) is not None:
             import pandas as pd
 
-            ((found, mask),) = (
-                (step.categories_, mask)
-                for name, step, mask in model._preprocessor.transformers_
-                if name == encoder
-            )
-            if not np.array_equal(mask, model.is_categorical_):
+            masks = {name: mask for name, _, mask in model._preprocessor.transformers_}
+            if not np.array_equal([masks[encoder], ~masks["numerical"]], [model.is_categorical_] * 2):
                 raise damaged("its encoder takes other columns than its categorical ones")
+            found = model._preprocessor.named_transformers_[encoder].categories_
             for column, seen in zip(np.flatnonzero(model.is_categorical_).tolist(), found, strict=True):
                 self.values_of[column] = values = seen[~pd.isna(seen)]
                 # Small whole numbers from a plain array serve as their own codes, as they did for the user.

@@ -209,6 +209,8 @@ def from_document(document: Any, data: bytes, missing: float | None, wrapper: An
     is_estimator = wrapper is not None or "scikit_learn" in attributes
     if is_estimator and "best_iteration" in attributes:
         rounds = int(attributes["best_iteration"]) + 1
+        if rounds < 1:
+            raise ValueError("its best_iteration is negative")
         stored = stored[: model["iteration_indptr"][rounds]]
     weights = singles(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
     trees = [_tree(tree, int(model["tree_info"][i]), weights[i]) for i, tree in enumerate(stored)]

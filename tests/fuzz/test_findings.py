@@ -121,6 +121,7 @@ def test_a_quoted_name_stays_one_short_line(refused, name):
         (r"(left_child=[\d ]*)-1\b", r"\g<1>6", "does not have"),
         ("per_iteration=1", "per_iteration=\r1", "stray character"),
         ("num_class=1", "num_class=2", "do not match its classes"),
+        (r"\nthreshold=\S+", "\nthreshold=nan", "no threshold"),
         ("cat_boundaries=0", "cat_boundaries=-1", "categories do not match"),
     ],
 )
@@ -233,6 +234,21 @@ def test_a_tmva_model_with_one_class_name(tmp_path):
 )
 def test_onnx_numbers_that_c_cannot_hold(refused, graph, cause):
     refused(graph().model().SerializeToString(), cause)
+
+
+@pytest.mark.parametrize(("mode", "widest"), [("SAME_UPPER", 3), ("SAME_LOWER", 4)])
+def test_same_padding_that_would_crop_the_input(refused, tmp_path, mode, widest):
+    def graph(stride):
+        return Graph(1, 2, 2 * stride).conv(2, 3, 2, auto_pad=mode, strides=[stride])
+
+    models.check(graph(widest).save(tmp_path / "m.onnx"))
+    refused(graph(widest + 1).model().SerializeToString(), "stride well past its kernel")
+
+
+def test_an_onnx_attribute_of_no_type(refused):
+    model = Graph(1, 2)("Elu", alpha=1.0).model()
+    model.graph.node[0].attribute[0].ClearField("type")
+    refused(model.SerializeToString(), "attribute of no type")
 
 
 def test_onnx_runtime_does_not_print_its_refusal(tmp_path, capfd):

@@ -106,6 +106,8 @@ class _Trees:
         if ((kind < 0) | (kind >= _ZERO_IS_MISSING + _NAN_IS_MISSING)).any():
             raise InputError("The LightGBM model has an unknown decision_type.")
         stored = numbers("threshold", tests)
+        if np.isnan(stored).any():
+            raise damaged("a test has no threshold")
         threshold = np.where(abs(stored) > _ZERO, above(stored), np.where(stored < 0, -_ZERO, above(_ZERO)))
         by_number, zero_left = kind & _CATEGORICAL == 0, stored >= 0
         missing_left = by_number & np.where(kind >= _ZERO_IS_MISSING, kind & _DEFAULT_LEFT != 0, zero_left)

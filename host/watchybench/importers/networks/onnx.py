@@ -150,6 +150,8 @@ def _trace(model: Any, nodes: list[Any], name: str, shape: tuple[int, ...]) -> l
         node = Node(
             proto.op_type, tuple(proto.input), tuple(values[one] for one in proto.input), attributes, opset
         )
+        if any(value is None for value in attributes.values()):
+            raise node.refusal("with an attribute of no type")
         if any(isinstance(one, np.ndarray) and np.iscomplexobj(one) for one in node.inputs):
             raise node.refusal("of complex numbers")
         values.update(zip(proto.output, _outputs(proto, node), strict=False))

@@ -143,9 +143,12 @@ def _window(node: Node, image: Image, kernel: Any) -> tuple[Window, Pad, Pad]:
         raise ValueError(f"a {node.operator} has a size or stride below 1, or negative padding")
     size, strides, span = np.array(image[:2]), np.array(window.strides), np.array(window.span)
     if mode.startswith("SAME"):
-        total = ((size - 1) // strides * strides + span - size).clip(0)
-        before = (total + (mode == "SAME_LOWER")) // 2
-        after = total - before
+        total, lower = (size - 1) // strides * strides + span - size, mode == "SAME_LOWER"
+        # The padding is then negative. ONNX Runtime crops the input's start by it, and other runtimes do not.
+        if min(total + lower) < -1:
+            raise node.refusal(f"with auto_pad={mode} and a stride well past its kernel")
+        before = (total.clip(0) + lower) // 2
+        after = total.clip(0) - before
     stated = pad = Pad(image, _pair(before, 0), _pair(after, 0))
     if node.get("ceil_mode", 0):
         last = np.minimum(-((span - size - before - after) // strides), (size + before - 1) // strides)

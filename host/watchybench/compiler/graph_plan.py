@@ -1,5 +1,6 @@
 """A plan for an interpreter: `fast`'s merged diagrams and proved labels, as graphs that fill a budget."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
@@ -82,6 +83,12 @@ def _prover(ensemble: Ensemble, profile: Profile, sums: Doubles, plain: GraphPla
     return prover
 
 
+def _worth_shrinking(plain: GraphPlan, merged: GraphPlan, share: float) -> bool:
+    """Whether merging would still pay with this share of its bytes. Gains go roughly as their square root."""
+    cost = _CALL_TESTS + plain.tests_a_row
+    return cost > _NEARLY * (cost - (plain.tests_a_row - merged.tests_a_row) * math.sqrt(share))
+
+
 def fastest_plan(
     ensemble: Ensemble,
     profile: Profile,
@@ -104,6 +111,8 @@ def fastest_plan(
         size = size_of(plan)
         if size <= budget:
             fitting.append((size, plan))
+        elif not _worth_shrinking(plain, plan, (budget - least) / (size - least)):
+            break
         over, under = (busy, under) if size > budget else (over, busy)
         if 0.93 * budget < size <= budget or under <= finest:
             break

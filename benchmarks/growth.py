@@ -50,7 +50,7 @@ COMMANDS = {
     "train --flash": f"{TRAIN} --flash 16KiB",
     "train --folds": f"{TRAIN} --folds 4",
     "train tensors": f"{TRAIN} --recipe tensors --tensors 3 --memory 4MiB --trials 2",
-    "train mlp": f"{TRAIN} --learner mlp",
+    "train mlp": "train --data whole.csv --label label --out m.wb --learner mlp",
     "study": "study --out study --data rows.csv --depths 3 --strategies bdt,fast",
     "models": "models",
     "boards": "boards",
@@ -122,6 +122,7 @@ def main() -> int:
             folder.mkdir()
             model.booster_.save_model(folder / "model.txt")
             table.to_csv(folder / "rows.csv", index=False)
+            table.drop(columns="kind").fillna(0).to_csv(folder / "whole.csv", index=False)
             for title, call in calls(model, table, folder) if re.search(options.pattern, "api") else ():
                 turns = []
                 for _ in range(5 if title.startswith(("margins", "predict", "pickle")) else 1):

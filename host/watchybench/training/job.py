@@ -148,11 +148,12 @@ def train(job: Job) -> tuple[Outcome, list[str]]:
             outcome = run.held_out(data, recipe, job.seed, job.jobs)
     files = {job.out: outcome.file(job.flash)}
     if job.plot_path:
-        from watchybench.training import plot
-
         size = job.flash or job.memory
         budgets = {"model_bytes": size and job.share(size), "instructions": job.max_instructions}
         drawn = {cost: budget for cost, budget in budgets.items() if budget}
-        files[job.plot_path] = plot.svg(outcome.made, _metric(job, data), drawn)
+        with progress.step(f"Drawing {job.plot_path}"):
+            from watchybench.training import plot
+
+            files[job.plot_path] = plot.svg(outcome.made, _metric(job, data), drawn)
     saving.write(files)
     return outcome, loaded.notes

@@ -54,6 +54,8 @@ class Subject:
     is_study: bool = False
     notes: tuple[str, ...] = ()
     """Sentences for the user about the table."""
+    self_tested: bool = True
+    """Whether programs carry the trainer's answers. Without them its library, slow to load, is not needed."""
 
     @property
     def signature(self) -> Signature:
@@ -173,18 +175,18 @@ class Subject:
     def program(self, request: Request) -> Program:
         model, folded = self.trained.model, self.trained.folds
         if folded is None:
-            return strategies.build(model, request, self.profile, self._examples)
-        rows = synthetic_rows(model, strategies.SELF_TEST_ROWS)
-        examples = Examples(*(self._examples or (rows, evaluate.margins(model, rows))), model.scale)
+            examples = None if request.board.target == "micropython" else self._examples
+            return strategies.build(model, request, self.profile, examples)
+        of_mean = Examples(*self._examples, model.scale)
         builds = [replace(self, trained=member).program for member in folded.members]
-        return folds.program(self.signature, folded.column, builds, request, examples)
+        return folds.program(self.signature, folded.column, builds, request, of_mean)
 
     @cached_property
-    def _examples(self) -> tuple[Rows, Doubles] | None:
+    def _examples(self) -> tuple[Rows, Doubles]:
         """The self-test's rows. They are made up, so that none of the user's ends up in the firmware."""
-        if self.trained.oracle is None:
-            return None
         rows = synthetic_rows(self.trained.model, strategies.SELF_TEST_ROWS)
+        if self.trained.oracle is None or not self.self_tested:
+            return rows, evaluate.margins(self.trained.model, rows)
 
         def ask(folder: Path) -> None:
             np.save(folder / "margins.npy", exactness.expect(self.trained, rows).margins)

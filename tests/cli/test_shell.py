@@ -1,6 +1,7 @@
 """What every command shares: help, failures, and users' text on the terminal."""
 
 import io
+import json
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from support.boosters import chain_document
 from watchybench import inspection, subject
 from watchybench.cli import terminal
 from watchybench.cli.app import COMMANDS
@@ -22,6 +24,18 @@ def test_help_lists_every_command_and_loads_no_heavy_library():
     ).stdout.split()
     assert set(COMMANDS) <= set(words)
     assert not {"numpy", "pandas", "xgboost", "pyarrow", "jinja2"} & set(words)
+
+
+@pytest.mark.parametrize("line", ["fit", "inspect", "export --format micropython --out out"])
+def test_the_trainer_is_not_loaded_where_no_self_test_is_written(line, tmp_path):
+    (tmp_path / "m.json").write_text(json.dumps(chain_document(3)))
+    script = (
+        "import sys; from watchybench.cli import main; print(main(sys.argv[1:]), 'xgboost' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, *line.split(), "--model", "m.json"]
+    environment = os.environ | {"WATCHYBENCH_CACHE": str(tmp_path / "cache")}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "0 False"
 
 
 def test_help_cuts_no_summary_short(run):

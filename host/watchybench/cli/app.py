@@ -1,5 +1,7 @@
 """The list of commands, and the one place where a failure becomes a line and an exit status."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -31,11 +33,15 @@ COMMANDS: tuple[str, ...] = (
 
 INTERRUPTED, CLOSED_PIPE = 130, 141
 """As a shell reports SIGINT and SIGPIPE."""
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # Collecting while libraries load, and again as they unload, takes a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with progress.listening(steps.listener()):

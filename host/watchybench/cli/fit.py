@@ -1,5 +1,6 @@
 """`watchybench fit`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from watchybench.cli import options, terminal
@@ -35,7 +36,7 @@ def fit(
     from watchybench.packaging.formats import symbol_prefix
 
     chip = boards.board(board or DEFAULT_BOARD)
-    chosen = inputs.load(model)
+    chosen = replace(inputs.load(model), self_tested=False)
     request = exporting.request_for(chosen, chip, symbol_prefix(chosen.name), output, **vars(plan))
     found = exporting.plan(chosen, request, partitions)
     for note in (*chosen.notes, *found.notes, *(() if partitions else stock_table_notes(found))):

@@ -37,7 +37,7 @@ def inspect(
     from watchybench.packaging.fit import DEFAULT_BOARD
 
     chip = boards.board(board or DEFAULT_BOARD)
-    chosen = inputs.load(model)
+    chosen = replace(inputs.load(model), self_tested=False)
     settings = deployment.Settings(chosen.output_or_default(output), 0, plan.flash, plan.ram, plan.tensors)
     request = deployment.request_for(chip, chosen.strategy_or_default(plan.strategy), settings)
     with progress.step(f"Planning for {chip.name}"):

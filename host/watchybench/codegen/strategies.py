@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from watchybench.codegen.program import Core, Program
     from watchybench.compiler.request import Request
     from watchybench.model.arrays import Doubles, Rows
-    from watchybench.model.forest import Forest
     from watchybench.model.signature import Output, Signature
     from watchybench.model.trained import Model
 
@@ -67,45 +66,50 @@ def _compiler_digest() -> str:
     return disk.digest(*(path.read_bytes() for path in sorted(paths) if path.suffix != ".pyc"))
 
 
-def _core(model: Forest, request: Request, profile: Rows | None) -> Core:
-    if request.strategy in THROUGH_TL2CGEN:
-        from watchybench.codegen import tl2cgen
+def _plan(model: Model, request: Request, profile: Rows | None) -> Core | Program:
+    """The slow part, which the self-test does not change. A MicroPython module has none, so it is whole."""
+    import numpy as np
 
-        return tl2cgen.core(model, request, profile)
-    core: Core = import_module(f"{__package__}.{request.strategy}").core(model, request, profile)
-    return core
+    from watchybench.compiler.ensemble import room_to_work
+    from watchybench.model.network import Network
+
+    known(request.strategy)
+    check_output(model.signature, request.output)
+    if isinstance(model, Network):
+        from watchybench.codegen import network
+
+        return network.core(model, request)
+    with room_to_work(model), np.errstate(under="ignore"):
+        if request.board.target == "micropython":
+            from watchybench.codegen.micropython import viper
+
+            return viper.program(model, request, profile)
+        module = "tl2cgen" if request.strategy in THROUGH_TL2CGEN else request.strategy
+        core: Core = import_module(f"{__package__}.{module}").core(model, request, profile)
+        return core
+
+
+def _program(
+    model: Model, request: Request, planned: Core | Program, examples: tuple[Rows, Doubles] | None
+) -> Program:
+    from watchybench.codegen.entry_points import Examples, assemble
+    from watchybench.codegen.program import Program
+    from watchybench.compiler.profile import synthetic_rows
+    from watchybench.model import evaluate
+
+    if isinstance(planned, Program):
+        return planned
+    if examples is None:
+        rows = synthetic_rows(model, SELF_TEST_ROWS)
+        examples = rows, evaluate.margins(model, rows)
+    return assemble(model.signature, planned, request, Examples(*examples, model.scale))
 
 
 def generate(
     model: Model, request: Request, profile: Rows | None = None, examples: tuple[Rows, Doubles] | None = None
 ) -> Program:
     """`profile` holds typical rows, and `examples` a few float32 rows with the trainer's margins."""
-    import numpy as np
-
-    from watchybench.codegen.entry_points import Examples, assemble
-    from watchybench.compiler.ensemble import room_to_work
-    from watchybench.compiler.profile import synthetic_rows
-    from watchybench.model import evaluate
-    from watchybench.model.network import Network
-
-    known(request.strategy)
-    check_output(model.signature, request.output)
-    if request.board.target == "micropython" and not isinstance(model, Network):
-        from watchybench.codegen.micropython import viper
-
-        with room_to_work(model):
-            return viper.program(model, request, profile)
-    if examples is None:
-        rows = synthetic_rows(model, SELF_TEST_ROWS)
-        examples = rows, evaluate.margins(model, rows)
-    if isinstance(model, Network):
-        from watchybench.codegen import network
-
-        core = network.core(model, request)
-    else:
-        with room_to_work(model), np.errstate(under="ignore"):
-            core = _core(model, request, profile)
-    return assemble(model.signature, core, request, Examples(*examples, model.scale))
+    return _program(model, request, _plan(model, request, profile), examples)
 
 
 def build(
@@ -114,11 +118,11 @@ def build(
     """`generate`, through the cache, and held to `request.flash`."""
 
     def fill(folder: Path) -> None:
-        (folder / "program").write_bytes(pickle.dumps(generate(model, request, profile, examples)))
+        (folder / "plan").write_bytes(pickle.dumps(_plan(model, request, profile)))
 
-    arrays = [array.tobytes() for array in (profile, *(examples or ())) if array is not None]
-    key = disk.digest(_compiler_digest(), model.digest, repr(request), *arrays)
-    program: Program = pickle.loads((disk.entry("programs", key, fill) / "program").read_bytes())
+    rows = b"" if profile is None else profile.tobytes()
+    entry = disk.entry("plans", disk.digest(_compiler_digest(), model.digest, repr(request), rows), fill)
+    program = _program(model, request, pickle.loads((entry / "plan").read_bytes()), examples)
     if request.flash is not None and program.footprint.model_bytes > request.flash:
         raise OverBudgetError(program, request.flash)
     return program

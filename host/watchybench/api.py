@@ -34,7 +34,7 @@ def compile(
 
     def load() -> Model:
         trained = subject.load(model, None, missing, trust_pickle).trained
-        if trained.in_float64:
+        if trained.in_float32:
             raise InputError(
                 "The Pipeline's steps round differently for float32 and float64 rows. In Python, keep them: "
                 "make_pipeline(pipeline[:-1], watchybench.compile(pipeline[-1]))."

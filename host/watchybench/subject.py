@@ -29,6 +29,7 @@ from watchybench.sizes import format_size
 
 if TYPE_CHECKING:
     from watchybench.datasets.recipe import StudyModel
+    from watchybench.tables import Reader
 
 TIMED_ROWS = 1000
 SYNTHETIC_ROWS = 2000
@@ -99,17 +100,14 @@ class Subject:
     @cached_property
     def float32_changes(self) -> int:
         """How many real rows reach another leaf once they are rounded to float32."""
-        forest, wide = self.trained.model, (self.trained.in_float64 or self.trained).model
-        if self.rows is None or not isinstance(forest, Forest) or not wide.compares_doubles:
+        forest = self.trained.model
+        if self.rows is None or not isinstance(forest, Forest) or not forest.compares_doubles:
             return 0
-        assert isinstance(wide, Forest)
-        suspects = np.arange(len(self.rows))
-        if wide is forest:
-            faithful, lost = narrow(forest, self.rows)
-            suspects = suspects[lost | ((faithful < self.checked) | (faithful > self.checked)).any(axis=1)]
+        faithful, lost = narrow(forest, self.rows)
+        suspects = np.flatnonzero(lost | ((faithful < self.checked) | (faithful > self.checked)).any(axis=1))
         return sum(
             int(
-                (evaluate.leaves(wide, self.rows[some]) != evaluate.leaves(forest, self.checked[some]))
+                (evaluate.leaves(forest, self.rows[some]) != evaluate.leaves(forest, self.checked[some]))
                 .any(axis=1)
                 .sum()
             )
@@ -119,7 +117,12 @@ class Subject:
     @property
     def float32_notes(self) -> tuple[str, ...]:
         """For the commands that make C, which takes float32."""
-        if self.rows is None or not (self.trained.in_float64 or self.trained).model.compares_doubles:
+        if self.rows is None and self.trained.in_float32:
+            return (
+                "The Pipeline's steps are folded as they round in float64. If it was fitted on float32, "
+                "give float32 rows as --data.",
+            )
+        if self.rows is None or not self.trained.model.compares_doubles:
             return ()
         return (
             f"The trainer compares float64 and C takes float32, which changes {self.float32_changes:,} "
@@ -136,6 +139,11 @@ class Subject:
             f"In {count:,} of {len(self.labels):,} rows, --label is empty or none of the model's classes "
             f"({listed(classes)}). Accuracy leaves those rows out.",
         )
+
+    def for_rows_of(self, reader: "Reader") -> "Subject":
+        """With the model that the trainer is for rows of that width."""
+        narrower = self.trained.in_float32
+        return replace(self, trained=narrower) if narrower and reader.holds_float32() else self
 
     def strategy_or_default(self, asked: str | None) -> str:
         if asked and self.strategy and asked != self.strategy:
@@ -224,6 +232,7 @@ def load(
     source = str(data) if isinstance(data, str | os.PathLike) else "The data"
     with progress.step(f"Reading {source}"):
         reader = Reader(data, subject.signature, label)
+        subject = subject.for_rows_of(reader)
         contents = reader.whole()
     rows, labels = contents.rows, contents.labels
     if not len(rows):

@@ -1,5 +1,7 @@
 """Scalers and imputers before a forest, held to the whole Pipeline's own answers at both widths."""
 
+import pickle
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import watchybench
 from support import micropython
+from support.native import Built
 from support.rows import edge_rows
 from watchybench import InputError, importers, subject, targets
 from watchybench.boards import board
@@ -55,6 +58,10 @@ KINDS = {
     "histogram": lambda: [preprocessing.MaxAbsScaler(), ensemble.HistGradientBoostingClassifier(max_iter=4)],
     "lightgbm": lambda: [preprocessing.StandardScaler(), lightgbm.LGBMClassifier(n_estimators=4, verbose=-1)],
     "xgboost": lambda: [preprocessing.StandardScaler(), xgboost.XGBClassifier(n_estimators=4)],
+    "prepared": lambda: [
+        make_pipeline(SimpleImputer(), "passthrough", preprocessing.MinMaxScaler()),
+        forest(),
+    ],
     "nested": lambda: [preprocessing.MaxAbsScaler(), make_pipeline(preprocessing.RobustScaler(), forest())],
 }
 
@@ -75,7 +82,7 @@ def test_each_width_gets_the_pipelines_own_answers(kind, monkeypatch):
     pipeline = fitted(kind)
     trained = importers.load(pipeline)
     assert [feature.name for feature in trained.model.signature.features] == list(X)
-    for dtype, own in (np.float32, trained), (np.float64, trained.in_float64 or trained):
+    for dtype, own in (np.float32, trained.in_float32 or trained), (np.float64, trained):
         rows = rows_for(own.model, dtype)
         expected, margins = pipeline.predict_proba(rows.copy()), evaluate.margins(own.model, rows)
         np.testing.assert_allclose(own.model.signature.link(margins)[:, -1], expected[:, -1], atol=1e-6)
@@ -88,7 +95,7 @@ def test_c_and_micropython_take_raw_rows(kind, tmp_path):
     skops.io.dump(pipeline, tmp_path / "p.skops")
     chosen = subject.load(tmp_path / "p.skops")
     rows = rows_for(chosen.trained.model, np.float32)
-    expected = pipeline.predict_proba(rows.copy())
+    expected = pipeline.predict_proba(rows.astype(np.float64))
     program = chosen.program(Request(board("emu-s3")))
     np.testing.assert_allclose(targets.run("emu-s3", program, "margins", rows), expected, atol=1e-5)
     watchybench.export(pipeline, tmp_path, "micropython", name="m")
@@ -98,14 +105,36 @@ def test_c_and_micropython_take_raw_rows(kind, tmp_path):
 def test_predict_gives_the_float64_answers_and_export_counts_those_that_differ(tmp_path, capfd):
     pipeline = fitted("standard")
     skops.io.dump(pipeline, tmp_path / "p.skops")
-    table = pd.DataFrame(rows_for(importers.load(pipeline).in_float64.model, np.float64), columns=list(X))
+    table = pd.DataFrame(rows_for(importers.load(pipeline).model, np.float64), columns=list(X))
     table.to_csv(tmp_path / "t.csv", index=False, na_rep="?")
     main(["predict", f"--model={tmp_path}/p.skops", f"--data={tmp_path}/t.csv", "--output=scores"])
     scores = np.loadtxt(capfd.readouterr().out.splitlines(), delimiter=",", skiprows=1)
     np.testing.assert_allclose(scores, pipeline.predict_proba(table.copy()), atol=1e-5)
-    wide, narrow = (pipeline[-1].apply(pipeline[0].transform(table.astype(w).copy())) for w in ("f8", "f4"))
+    wide, narrow = (
+        pipeline[-1].apply(pipeline[0].transform(table.astype(width).astype("f8").copy()))
+        for width in ("f8", "f4")
+    )
     changed = (wide != narrow).any(axis=1).sum()
     assert watchybench.export(pipeline, tmp_path / "c", data=table).float32_changes == changed > 0
+
+
+@pytest.mark.parametrize(("dtype", "other"), [("f8", "f4"), ("f4", "f8")])
+def test_whole_numbers_on_xgboosts_cuts_get_the_answers_of_the_width_that_is_given(
+    dtype, other, tmp_path, capfd
+):
+    random = np.random.default_rng(0)
+    x = random.integers(20, size=(600, 4)).astype(dtype)
+    pipeline = make_pipeline(preprocessing.StandardScaler(), xgboost.XGBRegressor(n_estimators=8))
+    expected = pipeline.fit(x, x[:, 0] + x[:, 1] - x[:, 2]).predict(x)
+    assert np.abs(pipeline.predict(x.astype(other)) - expected).max() > 0.1
+
+    program = subject.load(pipeline, x).program(Request(board("native"), "small"))
+    assert Built(program)("margins", x.astype("f4"))[:, 0] == pytest.approx(expected, abs=1e-4)
+    (tmp_path / "p.pkl").write_bytes(pickle.dumps(pipeline))
+    np.save(tmp_path / "x.npy", x)
+    main(["predict", f"--model={tmp_path}/p.pkl", f"--data={tmp_path}/x.npy", "--trust-pickle"])
+    assert np.loadtxt(capfd.readouterr().out.splitlines(), skiprows=1) == pytest.approx(expected, abs=1e-4)
+    assert "give float32 rows" in " ".join(subject.load(pipeline).float32_notes)
 
 
 def test_compile_takes_an_imputer_and_gives_an_exact_recipe_for_a_scaler():

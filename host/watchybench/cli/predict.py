@@ -53,7 +53,7 @@ def predict(
     reader = Reader(data, chosen.signature, label)
     event_column = None if event is None else reader.column(event)
     with progress.step("Preparing the model's code"):
-        answer = table.answerer(chosen.trained.in_float64 or chosen.trained, reader, wanted, mean_of_folds)
+        answer = table.answerer(chosen.for_rows_of(reader).trained, reader, wanted, mean_of_folds)
 
     def line(cells: list[object]) -> bytes:
         return write.line(map(terminal.safe, cells) if sys.stdout.isatty() else cells).encode(

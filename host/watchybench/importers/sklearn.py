@@ -173,10 +173,16 @@ _IMPORTERS: dict[type, Callable[[Any], Trained]] = {
 }
 
 
+def _steps(model: Any) -> list[Any]:
+    if isinstance(model, pipeline.Pipeline):
+        return [each for _, step in model.steps for each in _steps(step)]
+    return [] if model in (None, "passthrough") else [model]
+
+
 def inner(model: Any) -> tuple[list[Any], Any] | None:
     """The estimator that a search or a pipeline predicts with, after the steps that come before it."""
     if isinstance(model, pipeline.Pipeline):
-        *before, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+        *before, last = _steps(model)
         return before, last
     return ([], model.best_estimator_) if hasattr(model, "best_estimator_") else None
 

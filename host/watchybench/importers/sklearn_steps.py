@@ -46,12 +46,12 @@ def folded(steps: Sequence[Any], last: Trained) -> Trained:
             "The Pipeline's forest has categories, or a number that stands for a missing value, so the "
             "steps before it are not compiled. Train the forest without them."
         )
-    narrow, wide = _at(np.float32, steps, last), _at(np.float64, steps, last.in_float64 or last)
-    only_imputes = not last.in_float64 and not any(type(step) in _SCALERS for step in steps)
+    narrow, wide = _at(np.float32, steps, last.in_float32 or last), _at(np.float64, steps, last)
+    only_imputes = not last.in_float32 and not any(type(step) in _SCALERS for step in steps)
     if only_imputes and np.array_equal(narrow.forest.missing_left, wide.forest.missing_left):
         same = replace(wide.forest, threshold=forest.threshold, compares_doubles=forest.compares_doubles)
         return replace(wide, model=same)
-    return replace(narrow, in_float64=wide)
+    return replace(wide, in_float32=narrow)
 
 
 def _check_step(step: Any) -> None:
@@ -115,7 +115,7 @@ def _at(width: Width, steps: Sequence[Any], last: Trained) -> Trained:
         compares_doubles=width is np.float64,
     )
     judge = ask and oracle("sklearn", forest.signature.outputs, lambda rows: ask(transformed(rows)))
-    return replace(last, model=model, oracle=judge, in_float64=None)
+    return replace(last, model=model, oracle=judge, in_float32=None)
 
 
 def _least(

@@ -22,9 +22,9 @@ class Trained:
     """Where there is a model for each fold. `model` is then the mean of their margins."""
     flash: int | None = None
     """The `--flash` that `train` made it for."""
-    in_float64: "Trained | None" = None
-    """Where the trainer computes at its input's width, as a Pipeline's scalers do: the model for float64
-    rows. `model` is then for float32 rows alone."""
+    in_float32: "Trained | None" = None
+    """Where the trainer computes at its input's width, as a Pipeline's scalers do: the model for users who
+    give it float32 rows. `model` then computes in float64, as for pandas' and NumPy's usual rows."""
 
     @property
     def forest(self) -> Forest:

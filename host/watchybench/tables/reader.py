@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,6 +65,13 @@ class Reader:
     @property
     def table(self) -> Table:
         return self._table
+
+    def holds_float32(self) -> bool:
+        """Whether every feature is stored so. Ask before the cells are read."""
+        first = list(islice(self._table.batches, 1))
+        self._table.batches = chain(first, self._table.batches)
+        kinds = {batch.columns[column].type for batch in first for column in self._columns}
+        return kinds == {pa.float32()}
 
     def whole(self) -> Contents:
         def read(batch: Batch) -> tuple[Doubles, Doubles]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from watchybench import cache
-from watchybench.errors import InputError
+from watchybench.errors import InputError, WatchybenchError
 
 PRELUDE = """
 import os, shutil, sys, time
@@ -49,6 +49,13 @@ def running(code):
         process.stdout.readline()
         yield process
         process.communicate()
+
+
+def test_an_entry_that_a_power_cut_emptied_is_named_and_removed():
+    folder = cache.entry("things", "a", lambda draft: (draft / "data").touch())
+    with pytest.raises(WatchybenchError, match="was damaged"):
+        cache.unpickled(folder / "data")
+    assert present() == ""
 
 
 def test_what_was_used_longest_ago_goes_first():

@@ -15,10 +15,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
-from watchybench.errors import InputError
+from watchybench.errors import InputError, WatchybenchError
 from watchybench.sizes import GIB, parse_size
 
 _LIMIT = 4 * GIB
@@ -83,6 +84,17 @@ def entry(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
             ledger.write(" ".join([f"{kind}/{key}", str(size), *needs]) + "\n")
 
     return made_once(place(kind, key), fill_and_list)
+
+
+def unpickled(path: Path) -> Any:
+    """A file of an entry. A power cut can leave one empty or short."""
+    import pickle
+
+    try:
+        return pickle.loads(path.read_bytes())
+    except (EOFError, pickle.UnpicklingError):
+        _remove(path.parent)
+        raise WatchybenchError(f"{path.parent} was damaged, and is now removed. Try again.") from None
 
 
 def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from watchybench import cache, progress
 from watchybench.codegen import lookups
 from watchybench.codegen.program import Core, Footprint
+from watchybench.codegen.strategies import compiler_digest
 from watchybench.codegen.tables import c_number
 from watchybench.codegen.text import render
 from watchybench.codegen.units import units_of
@@ -34,7 +35,6 @@ MOST_BYTES = GIB
 _MOST_IN_SOURCE = 256 * KIB
 _CUTS_AT_ONCE = 8
 _CODE_BYTES_A_FEATURE = 96
-_FILE_FORMAT = "1"
 
 
 def takes(ensemble: Ensemble) -> bool:
@@ -60,7 +60,7 @@ def _file(tensors: Sequence[Tensor], starts: Sequence[int], ensemble: Ensemble) 
     grid = ensemble.grid
     facts = repr((trees, ensemble.lanes, grid.slots, list(grid.slot_of), grid.thresholds.tolist(), kind))
     places = (bins.tobytes() for tensor in tensors for bins in tensor.bins.values())
-    key = cache.digest(_FILE_FORMAT, facts, *places)
+    key = cache.digest(compiler_digest(), facts, *places)
     return cache.entry("tensors", key, write) / "cells"
 
 

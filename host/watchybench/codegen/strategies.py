@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 from functools import cache
 from importlib import import_module
@@ -59,7 +60,7 @@ def check_output(signature: Signature, output: Output | None) -> None:
 
 
 @cache
-def _compiler_digest() -> str:
+def compiler_digest() -> str:
     """Changes with the code that generates C, so that the cache never outlives it."""
     package = Path(__file__).parents[1]
     paths = (path for part in ("model", "compiler", "codegen") for path in (package / part).rglob("*.*"))
@@ -121,8 +122,20 @@ def build(
         (folder / "plan").write_bytes(pickle.dumps(_plan(model, request, profile)))
 
     rows = b"" if profile is None else profile.tobytes()
-    entry = disk.entry("plans", disk.digest(_compiler_digest(), model.digest, repr(request), rows), fill)
-    program = _program(model, request, pickle.loads((entry / "plan").read_bytes()), examples)
+    # A plan may name files in the cache, so it is not taken along when the cache moves.
+    facts: list[str | bytes] = [
+        compiler_digest(),
+        model.digest,
+        repr(request),
+        os.fsencode(disk.root()),
+        rows,
+    ]
+    if request.strategy in THROUGH_TL2CGEN:
+        from importlib.metadata import version
+
+        facts.append(version("treelite"))
+    planned = disk.unpickled(disk.entry("plans", disk.digest(*facts), fill) / "plan")
+    program = _program(model, request, planned, examples)
     if request.flash is not None and program.footprint.model_bytes > request.flash:
         raise OverBudgetError(program, request.flash)
     return program

@@ -74,7 +74,7 @@ def _folder(model: Model) -> Path:
 
 
 def _read(folder: Path) -> Library:
-    signature, gaps, nanoseconds, finite_only = pickle.loads((folder / "facts").read_bytes())
+    signature, gaps, nanoseconds, finite_only = cache.unpickled(folder / "facts")
     return Library(
         folder / "library.so", signature, gaps, nanoseconds, finite_only, (folder / "model").read_bytes()
     )

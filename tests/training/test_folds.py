@@ -79,7 +79,9 @@ def test_each_row_goes_to_the_model_that_never_saw_it(run, numbered, seen):
     )
     model = watchybench.compile("m.wb")
     assert model.predict(numbered) == expected
+    assert model.predict(numbered.rename(columns={"id": "ID"})) == expected
     assert model.predict(rows, ids=IDS) == expected
+    assert model.predict(rows, ids=np.array(IDS, object)) == expected
 
     chosen = subject.load("m.wb")
     code = Built(chosen.program(Request(boards.board("watchy-v3"), name="m")), ["-O0"])
@@ -95,8 +97,9 @@ def test_each_row_goes_to_the_model_that_never_saw_it(run, numbered, seen):
     assert "--mean-of-folds" in run("predict --model m.wb --data new.csv").error
     with pytest.raises(watchybench.InputError, match="needs ids="):
         model.predict(rows)
-    with pytest.raises(watchybench.InputError, match="was rounded"):
-        model.predict(rows, ids=np.array(IDS, np.float32))
+    for rounded in np.array(IDS, np.float32), list(np.arange(COUNT, dtype=np.float32) + 2**24):
+        with pytest.raises(watchybench.InputError, match="was rounded"):
+            model.predict(rows, ids=rounded)
     assert "MicroPython" in run("export --model m.wb --format micropython --out py").error
 
 

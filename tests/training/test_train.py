@@ -13,7 +13,8 @@ from sklearn.metrics import roc_auc_score
 import watchybench
 from support.native import built
 from watchybench import exactness, importers, subject
-from watchybench.training import quality
+from watchybench.training import quality, splits
+from watchybench.training.data import Columns, load
 
 TRAIN = "train --data rows.csv --label label --out m.wb --jobs 1 --json"
 QUICK = f"{TRAIN} --trees 8 --depth 3 --learning-rate 0.5"
@@ -73,6 +74,36 @@ def test_a_group_stays_on_one_side(run, table):
     assert "who" not in grouped["features"]
 
 
+@pytest.mark.parametrize("spellings", [("ann{}", "Ann{} "), ("{}", "{}.0")])
+def test_a_group_is_one_however_it_is_spelled(table, tmp_path, spellings):
+    table(change=lambda frame: frame.assign(who=[spellings[n % 2].format(n // 50) for n in frame.index]))
+    groups = load(tmp_path / "rows.csv", Columns("label", group="who")).data.groups
+    assert groups.tolist() == [n // 50 for n in range(400)]
+
+
+def test_a_class_of_one_group_is_always_trained_on_and_gets_a_note(table, tmp_path):
+    def falls(frame):
+        frame = frame.assign(who=frame.index // 40)
+        frame.loc[:38, "label"] = "fall"
+        frame.loc[39::40, "label"] = "blink"
+        return frame
+
+    table(change=falls)
+    loaded = load(tmp_path / "rows.csv", Columns("label", group="who"))
+    assert "too few groups to be learnt or tested well: 'fall' (1)." in loaded.notes[-1]
+    assert not any(splits.held_out(loaded.data, 4, seed)[0] for seed in range(20))
+
+
+def test_a_search_replaces_only_its_own_plot_and_prints_an_export_that_runs(run, table):
+    table(header=False)
+    search = "train --data rows.csv --label 4 --out m.wb --flash 2KiB --depth 2 --bins 32 --trees 2 --jobs 1"
+    assert run(search).status == 0
+    assert run(run(search).out.splitlines()[-1].strip().removeprefix("watchybench ")).status == 0
+    Path("m.wb.svg").write_text("<svg/>")
+    assert "did not draw it" in run(search).error
+    assert Path("m.wb.svg").read_text() == "<svg/>"
+
+
 @pytest.mark.parametrize("learner", ["xgboost", "lightgbm", "catboost"])
 def test_awkward_rows_and_columns(run, table, learner):
     def awkward(frame):
@@ -114,6 +145,7 @@ def test_a_table_without_a_header_keeps_its_positions(run, table):
         (lambda frame: frame.assign(e=frame.index // 9), "--event e", "share one label"),
         (lambda frame: frame.assign(id=2 * frame.index), "--folds 2 --fold-by id", "that fold is empty"),
         (lambda frame: frame.assign(id=frame.index - 1), "--folds 2 --fold-by id", "row 2, column 5"),
+        (lambda frame: frame.assign(id="1.23456E+11"), "--folds 2 --fold-by id", "was rounded"),
         (lambda frame: frame.assign(id="1.23457E+17"), "--folds 2 --fold-by id", "was rounded"),
         (
             lambda frame: frame.assign(id=frame.index, g=frame.index // 4),

@@ -192,12 +192,14 @@ def _show(job: "Job", outcome: "Outcome") -> None:
         given = {
             "model": job.out,
             "data": job.table,
+            "label": job.columns.label,
             "board": job.board,
+            "flash": job.flash if job.chip.isa == "host" else None,
             "ram": job.ram,
             "output": job.output,
         }
         words = [
             word for name, value in given.items() if value is not None for word in (f"--{name}", str(value))
         ]
-        terminal.emit("This exports the plan that was costed:")
+        terminal.emit("This exports it with the settings that were costed:")
         terminal.emit(f"  watchybench export {shlex.join(words)} --format c --out model/")

@@ -49,18 +49,22 @@ class FoldedPredictor:
         import pyarrow as pa
 
         from watchybench.tables.ids import of_cells
+        from watchybench.tables.notation import folded
 
         if ids is None:
-            if self.column not in getattr(x, "columns", ()):
+            names = list(getattr(x, "columns", ()))
+            alike = [name for name in names if folded(name) == folded(self.column)]
+            if self.column not in names and len(alike) != 1:
                 raise InputError(
                     f"This model has folds, so it needs ids= or a frame with the column {self.column!r}. "
                     "For new rows without ids, use its .mean."
                 )
-            ids = x[self.column]
+            ids = x[self.column if self.column in names else alike[0]]
+        loose = isinstance(ids, list | tuple) or np.asarray(ids).dtype == object
+        if loose and not any(isinstance(one, float | np.floating) for one in ids):
+            ids = list(map(str, ids))  # NumPy would make floats of a mix of small and very large integers.
         try:
-            exact = of_cells(
-                pa.array(list(map(str, ids)) if isinstance(ids, list | tuple) else np.asarray(ids))
-            )
+            exact = of_cells(pa.array(np.asarray(list(ids) if loose else ids)))
         except ValueError as error:
             raise InputError(f"Cannot use the ids: {error.args[0]}.") from None
         if len(exact) != len(x):

@@ -1,5 +1,6 @@
 """Columns that say which rows belong together. They never pass through a float, so large ids stay exact."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
@@ -11,8 +12,14 @@ from watchybench.tables import notation
 from watchybench.tables.table import Batch, Table, shown
 
 Ids = NDArray[np.uint64]
-_SHEET_DIGITS = 15
-"""A spreadsheet writes longer numbers as 1.23457E+17, which has lost the id."""
+_SHORT_DIGITS, _DOUBLE_DIGITS = 6, 15
+_POINT_ZERO = re.compile(r"^(\d+)\.0$")
+
+
+def _lost_digits(text: str, number: Decimal) -> bool:
+    """Spreadsheets and %g write a long number as 1.23457E+11, and even a full one has been a double."""
+    cut = len(number.as_tuple().digits) <= number.adjusted()
+    return "e" in text.lower() and number.adjusted() >= (_SHORT_DIGITS if cut else _DOUBLE_DIGITS)
 
 
 def _whole(cell: object, exact_below: float) -> int:
@@ -21,9 +28,7 @@ def _whole(cell: object, exact_below: float) -> int:
     with suppress(InvalidOperation):
         number = Decimal(cell if isinstance(cell, int | float) else str(cell).strip())
         if 0 <= number < 2**64 and number == int(number):
-            rounded = (
-                "e" in cell.lower() and number.adjusted() >= _SHEET_DIGITS if isinstance(cell, str) else False
-            )
+            rounded = isinstance(cell, str) and _lost_digits(cell, number)
             if rounded or (isinstance(cell, float) and cell >= exact_below):
                 raise ValueError(f"the id {shown(cell)} was rounded when it was stored as a float")
             return int(number)
@@ -56,11 +61,10 @@ def integers(table: Table, batch: Batch, column: int) -> Ids:
 
 
 def names(table: Table, batch: Batch, column: int) -> list[str]:
-    """Each cell as text."""
+    """Each cell as text. 7.0 is 7."""
     cells = batch.columns[column].to_pylist()
     for index, cell in enumerate(cells):
         if cell is None or cell != cell or not str(cell).strip():
             raise table.bad_cell(batch.row_numbers[index], column, "the cell is empty")
-    return [
-        str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip() for cell in cells
-    ]
+    texts = (str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in cells)
+    return [_POINT_ZERO.sub(r"\1", text.strip()) for text in texts]

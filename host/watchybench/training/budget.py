@@ -21,7 +21,7 @@ from watchybench.sizes import format_size
 from watchybench.training import learners, quality, splits
 from watchybench.training.data import Data
 from watchybench.training.learners import Fitted, Settings
-from watchybench.training.recipe import VALIDATE_ONE_IN, Made, Trial, judged, opened, shown
+from watchybench.training.recipe import Made, Trial, judged, opened, shown
 
 _LADDERS: dict[str, tuple[float, ...]] = {
     "depth": (1, 2, 3, 4, 5, 6, 8, 10),
@@ -85,7 +85,7 @@ class Budgeted:
     def __call__(self, data: Data, threads: int | None) -> Made:
         if learners.named(self.learner).cut is None:
             raise InputError(f"--learner {self.learner} has no trees to fit to a budget.")
-        training, validation = splits.split(data, VALIDATE_ONE_IN, self.seed, "validation")
+        training, validation = splits.split(data, splits.VALIDATE_ONE_IN, self.seed, "validation")
         found: dict[Settings, list[Trial]] = {}
         waiting = [Settings(**(point | self.given), seed=self.seed, threads=1) for point in _GRID]
 

@@ -23,7 +23,8 @@ MOST_CLASSES = 256
 MOST_CATEGORIES = 1000
 _MOST_GUESSED_CLASSES = 20
 """Whole numbers with more values than this are amounts."""
-_RARE = 3
+FEWEST_TO_HOLD_OUT = 3
+"""A class in fewer groups than this is left whole for training."""
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -57,6 +58,13 @@ class Data:
             ids=None if self.ids is None else self.ids[chosen],
             weights=None if self.weights is None else self.weights[chosen],
         )
+
+    @property
+    def groups_by_class(self) -> Ints:
+        """In how many groups each class lies."""
+        count = len(self.classes or ())
+        pairs = np.unique(self.groups * count + self.labels.astype(np.int64))
+        return np.bincount(pairs % count, minlength=count)
 
     @property
     def outputs(self) -> int:
@@ -123,16 +131,17 @@ def load(path: Path, columns: Columns) -> Loaded:
         names = [frame.column_name(table, place) for place in places]
         used = {name: used.get(name, (Feature(name, (), partial=True), unused)) for name in names}
 
-    def numbered(column: int | None) -> Ints | None:
+    def numbered(column: int | None, by_hand: bool) -> Ints | None:
         if column is None:
             return None
-        cells = np.array([cell for batch in batches for cell in ids.names(table, batch, column)], object)
-        return np.asarray(pd.factorize(cells[labelled])[0])
+        texts = [cell for batch in batches for cell in ids.names(table, batch, column)]
+        cells = pd.Series(texts, name=frame.column_name(table, column))[labelled]
+        return np.asarray(pd.factorize(_coded(cells, by_hand, notes)[0])[0])
 
     exact = None
     if fold_by is not None:
         exact = np.concatenate([ids.integers(table, batch, fold_by) for batch in batches])[labelled]
-    groups, events = numbered(group), numbered(event)
+    groups, events = numbered(group, table.typed_by_hand), numbered(event, by_hand=False)
     if groups is None:
         groups = events if events is not None or exact is None else np.unique(exact, return_inverse=True)[1]
     if events is not None and groups is not None:
@@ -142,7 +151,15 @@ def load(path: Path, columns: Columns) -> Loaded:
     groups = np.arange(len(whole)) if groups is None else groups
     signal = _signal(classes, columns.signal)
     data = Data(features, classes, np.column_stack(values), labels, groups, events, exact, signal)
+    notes += _rare_classes(data, "rows" if group is None and event is None else "groups")
     return Loaded(data, None if fold_by is None else frame.column_name(table, fold_by), notes)
+
+
+def _rare_classes(data: Data, unit: str) -> list[str]:
+    counts = zip(data.classes, data.groups_by_class.tolist(), strict=True) if data.classes else ()
+    rare = [f"{value!r} ({count})" for value, count in counts if count < FEWEST_TO_HOLD_OUT]
+    note = f"These classes have too few {unit} to be learnt or tested well: {', '.join(rare[:8])}."
+    return [note] if rare else []
 
 
 def require_constant(values: Doubles | Ints, within: Ints, complaint: str) -> None:
@@ -216,9 +233,6 @@ def _target(
             f"{title} has {len(classes):,} classes in {len(cells):,} rows. The limit is {MOST_CLASSES}, "
             "with two rows each on average."
         )
-    counts = np.bincount(codes)
-    if rare := [f"{classes[code]!r} ({counts[code]})" for code in np.flatnonzero(counts < _RARE)]:
-        notes.append(f"These classes have too few rows to be learnt or tested well: {', '.join(rare[:8])}.")
     return codes.astype(np.float64), classes
 
 

@@ -125,7 +125,12 @@ def _recipe(job: Job, data: Data) -> Recipe:
     if job.tensors and job.memory:
         chip = None if job.chip.isa == "host" else request
         return Tensors(
-            job.tensors, job.share(job.memory), _metric(job, data), chip, job.trials or 12, job.seed
+            job.tensors,
+            job.share(job.memory),
+            _metric(job, data),
+            chip,
+            job.trials or Tensors.trials,
+            job.seed,
         )
     request = replace(request, flash=job.flash and job.share(job.flash))
     return Budgeted(request, _metric(job, data), job.max_instructions, learner, job.given, job.seed)

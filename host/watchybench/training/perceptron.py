@@ -15,7 +15,6 @@ from watchybench.training import splits
 from watchybench.training.data import Data
 
 RATE = 0.003
-_VALIDATE_ONE_IN = 5
 _MOST_EPOCHS, _UNWATCHED_EPOCHS = 1000, 100
 _PATIENCE_EPOCHS, _PATIENCE_BATCHES = 10, 300
 _BATCHES_AN_EPOCH, _BATCH_ROWS = 20, (16, 200)
@@ -50,7 +49,7 @@ def _loss(mlp: Any, x: Doubles, y: Doubles, data: Data) -> float:
 
 
 def _helpful_epochs(mlp: Any, x: Doubles, y: Doubles, data: Data, seed: int) -> int:
-    held = splits.held_out(data, _VALIDATE_ONE_IN, seed)
+    held = splits.held_out(data, splits.VALIDATE_ONE_IN, seed)
     if not held.any():
         return _UNWATCHED_EPOCHS
     best, least = 1, np.inf

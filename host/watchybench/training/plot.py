@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from watchybench.training import quality
 from watchybench.training.recipe import Made
+from watchybench.training.saving import PLOT_WORDS
 
 _AXES = {"model_bytes": "Estimated bytes", "instructions": "Estimated instructions a row"}
 
@@ -34,7 +35,7 @@ def svg(searches: Sequence[Made], metric: str, budgets: Mapping[str, float]) -> 
         axes.set(
             xscale="log",
             xlabel=_AXES[cost],
-            ylabel=f"{quality.TITLES[metric]} in validation ({better} is better)",
+            ylabel=f"{quality.TITLES[metric]} {PLOT_WORDS}{better} is better)",
         )
         axes.legend()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "watchybench"}):

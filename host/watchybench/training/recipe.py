@@ -12,7 +12,6 @@ from watchybench.training.data import Data
 from watchybench.training.learners import Settings
 from watchybench.training.quality import Quality
 
-VALIDATE_ONE_IN = 5
 _UNWATCHED_ROUNDS = 50
 """For a table too small to spare any rows."""
 
@@ -71,7 +70,7 @@ class Plain:
     def _made(self, data: Data, settings: Settings) -> Made:
         has_rounds = learners.named(self.learner).cut is not None
         if has_rounds and "rounds" not in self.given:
-            held, rounds = splits.held_out(data, VALIDATE_ONE_IN, self.seed), _UNWATCHED_ROUNDS
+            held, rounds = splits.held_out(data, splits.VALIDATE_ONE_IN, self.seed), _UNWATCHED_ROUNDS
             if held.any():
                 rounds = learners.fit(self.learner, data[~held], settings, data[held]).rounds
             settings = replace(settings, rounds=rounds)

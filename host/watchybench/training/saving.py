@@ -8,6 +8,9 @@ from pathlib import Path
 from watchybench.errors import InputError
 from watchybench.importers import archive
 
+PLOT_WORDS = "in validation ("
+"""Every plot's axis has them, which tells it from a user's own drawing."""
+
 
 def check(model: Path, plot: Path | None) -> None:
     """Before training, so that no work is lost to a slip in a path."""
@@ -21,6 +24,10 @@ def check(model: Path, plot: Path | None) -> None:
     if model.exists() and model.stat().st_size and not archive.is_at(model):
         raise InputError(
             f"{model} exists, and `train` did not write it. Move it away, or choose another --out."
+        )
+    if plot and plot.exists() and plot.stat().st_size and PLOT_WORDS.encode() not in plot.read_bytes():
+        raise InputError(
+            f"{plot} exists, and `train` did not draw it. Move it away, or choose another --plot."
         )
 
 

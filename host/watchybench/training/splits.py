@@ -4,24 +4,22 @@ import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.model.arrays import Bools, Ints
-from watchybench.training.data import Data, require_constant
+from watchybench.training.data import FEWEST_TO_HOLD_OUT, Data, require_constant
 
-_FEWEST_TO_HOLD_OUT = 3
-"""A class in fewer groups than this is left whole for training."""
+VALIDATE_ONE_IN = 5
 
 
 def _dealt(data: Data, seed: int) -> tuple[Ints, Ints]:
     """For each row: its group's turn in a shuffle that goes class by class, and its class's count of groups.
 
-    A group of several classes counts as its rarest.
+    A group of several classes counts as the one that lies in the fewest groups.
     """
     _, group = np.unique(data.groups, return_inverse=True)
     count = int(group.max()) + 1
     stratum = np.zeros(count, np.int64)
     if data.classes:
-        labels = data.labels.astype(np.int64)
-        rarity = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
-        np.maximum.at(stratum, group, rarity[labels])
+        rarity = np.argsort(np.argsort(-data.groups_by_class, kind="stable"))
+        np.maximum.at(stratum, group, rarity[data.labels.astype(np.int64)])
     turn = np.argsort(np.lexsort((np.random.default_rng(seed).permutation(count), stratum)))
     return turn[group], np.bincount(stratum)[stratum][group]
 
@@ -29,7 +27,7 @@ def _dealt(data: Data, seed: int) -> tuple[Ints, Ints]:
 def held_out(data: Data, one_in: int, seed: int) -> Bools:
     """It may be no row at all, and is never every row."""
     turn, peers = _dealt(data, seed)
-    return np.asarray((turn % one_in == one_in // 2) & (peers >= _FEWEST_TO_HOLD_OUT))
+    return np.asarray((turn % one_in == one_in // 2) & (peers >= FEWEST_TO_HOLD_OUT))
 
 
 def split(data: Data, one_in: int, seed: int, purpose: str) -> tuple[Data, Data]:

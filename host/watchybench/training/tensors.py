@@ -23,6 +23,7 @@ from watchybench.compiler.trained_tensors import groups_of, origins
 from watchybench.errors import FitError, InputError
 from watchybench.importers.archive import Member
 from watchybench.model.arrays import Doubles
+from watchybench.model.forest import Forest
 from watchybench.sizes import KIB, format_size
 from watchybench.training import borders, distillation, learners, quality, splits
 from watchybench.training.borders import Borders
@@ -54,6 +55,10 @@ class _Partial:
     @property
     def tensors(self) -> int:
         return max(self.member.tensor_of_tree, default=-1) + 1
+
+
+def _cell_bytes(forest: Forest) -> int:
+    return total_bytes(groups_of(forest, lower(forest, quantise(forest))))
 
 
 @dataclass(frozen=True)
@@ -123,17 +128,13 @@ class _Search:
         ensemble = lower(forest, quantise(forest))
         trees, numbers = origins(forest, ensemble), np.zeros(forest.trees, np.int64)
         numbers[trees] = -1
-        room = self.memory - self.cell_bytes(before.member)
+        room = self.memory - _cell_bytes(opened(self.training, before.member).forest)
         for number, group in enumerate(Grouper(ensemble).greedy(self.count - 1, room)):
             numbers[trees[list(group.trees)]] = number
         kept = int(np.argmax(np.append(numbers, -1) < 0))
         if not kept:
             return before
         return self._extended(before, learners.cut("catboost", fitted, kept), (1 + numbers[:kept]).tolist())
-
-    def cell_bytes(self, member: Member) -> int:
-        forest = opened(self.training, member).forest
-        return total_bytes(groups_of(forest, lower(forest, quantise(forest))))
 
     def baseline(self, number: int) -> tuple[_Partial, Trial]:
         """It stops early if there are other tensors, to leave them some work."""
@@ -151,7 +152,7 @@ class _Search:
     def _judged(self, partial: _Partial) -> tuple[_Partial, Trial]:
         assert partial.margins is not None
         forest = opened(self.training, partial.member).forest
-        size = total_bytes(groups_of(forest, lower(forest, quantise(forest))))
+        size = _cell_bytes(forest)
         found = quality.measure(self.selection, forest.signature, partial.margins[1])
         settings: dict[str, float] = {"tensors": partial.tensors, "trees": forest.trees}
         return partial, Trial(settings, {"model_bytes": size}, found, size <= self.memory)

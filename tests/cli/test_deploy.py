@@ -115,7 +115,10 @@ def test_a_missing_compiler_is_named(run, monkeypatch):
 def test_an_interrupted_run_leaves_no_process(stop):
     line = "deploy --model d0_depth2 --board native --against none --seconds 60"
     command = [sys.executable, "-m", "watchybench", *line.split()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL)
+    ) as process:
         assert any(text.startswith("Running fast on native") for text in process.stderr)
         tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
         (harness,) = " ".join(path.read_text() for path in tasks).split()

@@ -22,6 +22,8 @@ class Costs:
     repair: float
     """The instructions that move a NaN to the right end."""
     watch: Cost
+    chained_watch: Cost
+    """A watch in a function that returns its sum, as a label's do."""
     gather: Cost
     """A watch that is only noted, and checked with the others at the end."""
     jump: Cost
@@ -66,6 +68,7 @@ _XTENSA = Costs(
     load_bytes=2.3,
     repair=3,
     watch=(1.2, 16),
+    chained_watch=(1.2, 12),
     gather=(1, 3),
     jump=(0.9, 2.8),
     far=(1, 3),
@@ -77,8 +80,8 @@ _XTENSA = Costs(
         Kind.ADD: (2, 6.6),
         Kind.STORE: (2, 4.5),
         Kind.STORE_SUM: (4.5, 20),
-        Kind.STOP_BELOW: (2.5, 20),
-        Kind.STOP_ABOVE: (2.5, 20),
+        Kind.STOP_BELOW: (2.5, 8),
+        Kind.STOP_ABOVE: (2.5, 8),
         Kind.RESULT: (2, 4),
         Kind.END: (1, 3),
     },
@@ -102,6 +105,7 @@ _RISCV = Costs(
     load_bytes=2.6,
     repair=3,
     watch=(1.3, 17.1),
+    chained_watch=(1.3, 17.1),
     gather=(1.3, 17.1),
     jump=(0.9, 2.5),
     far=(1, 4),
@@ -113,9 +117,9 @@ _RISCV = Costs(
         Kind.ADD: (3, 9.5),
         Kind.STORE: (3, 12),
         Kind.STORE_SUM: (36, 36),
-        Kind.STOP_BELOW: (3, 24),
-        Kind.STOP_ABOVE: (3, 24),
-        Kind.RESULT: (2, 8.3),
+        Kind.STOP_BELOW: (3, 10),
+        Kind.STOP_ABOVE: (3, 10),
+        Kind.RESULT: (2, 4.5),
         Kind.END: (1, 3),
     },
     function=(9, 12),

@@ -140,6 +140,7 @@ class Recipe:
     ) -> list[Part]:
         """Functions over the trees in turn: in SRAM while `ram` lasts, then in flash."""
         parts: list[Part] = []
+        costs = replace(self.costs, watch=self.costs.chained_watch) if self.chained else self.costs
         growth = 0.5  # of the last function, against its trees' plain size
         while trees:
             hot = ram >= _SMALLEST_HOT_FUNCTION or sum(map(self._plain_bytes.__getitem__, trees[:64])) < ram
@@ -151,7 +152,7 @@ class Recipe:
                 ends_output = count == len(trees) or trees[count].output != trees[count - 1].output
                 job = Job(trees[:count], ends_output and not self.chained, resumes or self._races, resumes)
                 diagram = Merger(self._code, self.profile, shape, rows).merge(job, stops)
-                function = lay_out(diagram, self._code, self.readings, self.costs, shape.byte_price)
+                function = lay_out(diagram, self._code, self.readings, costs, shape.byte_price)
                 if function.bytes <= limit or count == 1:
                     break
                 count = max(1, min(count - 1, int(0.97 * count * limit / function.bytes)))

@@ -23,7 +23,7 @@ from watchybench.training.data import Columns, Data, load
 TREES = (10, 25, 50, 75, 100, 125, 5000)
 COMPILED = (10, 50, 125, 5000)
 ENSEMBLES = [(count, "16MiB") for count in range(1, 7)] + [(6, "1MiB"), (6, "1GiB")]
-TIMED_ROWS, CHECKED_ROWS = 60_000, 2000
+TIMED_ROWS, CHECKED_ROWS, TURNS = 60_000, 2000, 5
 PLOT = Path(__file__).parents[2] / "docs" / "tensors.svg"
 # CatBoost's Python package has no C interface. The vector is reused, to time only CatBoost's own work.
 _WRAPPER = """#include "model.cpp"
@@ -88,23 +88,25 @@ def _ours(trained: Trained, strategy: str) -> tuple[Any, int]:
     return ctypes.CDLL(str(shared_object(program.files))).m_margins, program.footprint.model_bytes
 
 
-def _measure(family: str, title: str, lookups: int, function: Any, trained: Trained, test: Data) -> Point:
-    """The timed rows are the test rows, then copies moved by 5%, so that rows do not repeat."""
+def _measure(entrants: list[tuple[str, str, int, Any, Trained]], test: Data) -> list[Point]:
+    """The timed rows are the test rows, then copies moved by 5%, so that rows do not repeat. The entrants
+    take turns, so that a change in the machine's speed falls on all of them."""
     random = np.random.default_rng(0)
     more = test.rows[random.integers(len(test), size=TIMED_ROWS - len(test))]
     rows = np.vstack(
         [test.rows[random.permutation(len(test))], more * random.normal(1, 0.05, more.shape)]
     ).astype(np.float32)
-    nanoseconds, answers = min(
-        (clock.in_c("each_row", function, rows, 1) for _ in range(2)), key=lambda each: each[0]
-    )
-    some = slice(None, None, TIMED_ROWS // CHECKED_ROWS)
-    wrong = exactness.expect(trained, rows[some]).mismatches("margins", answers[some])
-    assert not wrong, (title, wrong)
-    margins = exactness.expect(trained, test.rows).margins
-    merit = quality.measure(test, trained.model.signature, margins)["merit"]
-    print(f"{family:9} {title:24} {lookups:5} lookups  merit {merit:.4f}  {nanoseconds:8.1f} ns", flush=True)
-    return Point(family, title, lookups, merit, nanoseconds)
+    turns = [[clock.in_c("each_row", entrant[3], rows, 1) for entrant in entrants] for _ in range(TURNS)]
+    points, some = [], slice(None, None, TIMED_ROWS // CHECKED_ROWS)
+    for (family, title, lookups, _, trained), own in zip(entrants, zip(*turns, strict=True), strict=True):
+        nanoseconds, answers = min(own, key=lambda each: each[0])
+        wrong = exactness.expect(trained, rows[some]).mismatches("margins", answers[some])
+        assert not wrong, (title, wrong)
+        margins = exactness.expect(trained, test.rows).margins
+        merit = quality.measure(test, trained.model.signature, margins)["merit"]
+        print(f"{family:9} {title:24} {lookups:5} lookups  merit {merit:.4f}  {nanoseconds:8.1f} ns")
+        points.append(Point(family, title, lookups, merit, nanoseconds))
+    return points
 
 
 def _plot(points: list[Point]) -> None:
@@ -140,21 +142,19 @@ def _plot(points: list[Point]) -> None:
 
 def race(folder: Path) -> None:
     training, test = _rows(folder)
-    points = []
+    entrants = []
     for count, memory in ENSEMBLES:
         trained = importers.load(_ensemble(folder, count, memory))
         function, size = _ours(trained, "tensor")
         made = len(set(trained.model.tensor_of_tree))
-        points.append(_measure("Tensors", f"{made} in {format_size(size)}", made, function, trained, test))
+        entrants.append(("Tensors", f"{made} in {format_size(size)}", made, function, trained))
     for trees in TREES:
         entry = _catboost(training, trees)
         trained, title = importers.load(entry / "model.json"), f"{trees} trees"
-        points.append(
-            _measure("CatBoost", title, trees, ctypes.CDLL(str(entry / "model.so")).margins, trained, test)
-        )
+        entrants.append(("CatBoost", title, trees, ctypes.CDLL(str(entry / "model.so")).margins, trained))
         if trees in COMPILED:
-            points.append(_measure("fast", title, trees, _ours(trained, "fast")[0], trained, test))
-    _plot(points)
+            entrants.append(("fast", title, trees, _ours(trained, "fast")[0], trained))
+    _plot(points := _measure(entrants, test))
     margins, signature = exactness.expect(trained, test.rows).margins, trained.model.signature
     draws = np.random.default_rng(0).integers(len(test), size=(200, len(test)))
     merits = [quality.measure(test[draw], signature, margins[draw])["merit"] for draw in draws]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from watchybench import progress
 from watchybench.cli import options, terminal
 from watchybench.datasets.catalog import DEPTHS
 from watchybench.errors import InputError, WatchybenchError
@@ -87,11 +88,12 @@ def study(
     It writes results.csv and report.html. The exit status is 1 if a cell gave wrong answers or failed, or if
     --compare finds more instructions or bytes.
     """
-    from watchybench import deployment, targets
-    from watchybench.boards import board
-    from watchybench.codegen.strategies import known as known_strategy
-    from watchybench.study import cells, forests, provenance, report, results, sweep
-    from watchybench.study.compare import compare as compared
+    with progress.step("Preparing the study"):
+        from watchybench import deployment, targets
+        from watchybench.boards import board
+        from watchybench.codegen.strategies import known as known_strategy
+        from watchybench.study import cells, forests, provenance, report, results, sweep
+        from watchybench.study.compare import compare as compared
 
     old = results.load(compare) if compare else None
     report.check_folder(out)

@@ -251,6 +251,12 @@ def test_an_onnx_attribute_of_no_type(refused):
     refused(model.SerializeToString(), "attribute of no type")
 
 
+def test_two_onnx_weights_of_one_name(refused):
+    model = Graph(1, 2).dense(2, 2).model()
+    model.graph.initializer.append(model.graph.initializer[0])
+    refused(model.SerializeToString(), "have one name")
+
+
 def test_onnx_runtime_does_not_print_its_refusal(tmp_path, capfd):
     data = Graph(1, 2)("Elu", alpha=1.0).model().SerializeToString()
     (tmp_path / "m.onnx").write_bytes(data.replace(b"alpha", b"alph\xea"))

@@ -144,6 +144,8 @@ def _trace(model: Any, nodes: list[Any], name: str, shape: tuple[int, ...]) -> l
     graph, size = model.graph, math.prod(shape)
     opset = max((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), default=1)
     values: dict[str, Any] = {one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer}
+    if len(values) != len(graph.initializer):
+        raise ValueError("two of its weights have one name")
     values |= {"": None, name: Tensor((), size, np.arange(size).reshape(shape))}
     for proto in nodes:
         attributes = {one.name: onnx.helper.get_attribute_value(one) for one in proto.attribute}

@@ -45,21 +45,27 @@ class FoldedPredictor:
         """As `Predictor.run`."""
         return self._by_fold("run", rows, ids, output)
 
+    def _id_column(self, x: Any) -> Any:
+        names = getattr(x, "columns", ())
+        if self.column in names:
+            return x[self.column]
+        from watchybench.tables.notation import folded
+
+        alike = [name for name in names if folded(name) == folded(self.column)]
+        if len(alike) != 1:
+            raise InputError(
+                f"This model has folds, so it needs ids= or a frame with the column {self.column!r}. "
+                "For new rows without ids, use its .mean."
+            )
+        return x[alike[0]]
+
     def _ask(self, method: str, x: Any, ids: Any) -> NDArray[Any]:
         import pyarrow as pa
 
         from watchybench.tables.ids import of_cells
-        from watchybench.tables.notation import folded
 
         if ids is None:
-            names = list(getattr(x, "columns", ()))
-            alike = [name for name in names if folded(name) == folded(self.column)]
-            if self.column not in names and len(alike) != 1:
-                raise InputError(
-                    f"This model has folds, so it needs ids= or a frame with the column {self.column!r}. "
-                    "For new rows without ids, use its .mean."
-                )
-            ids = x[self.column if self.column in names else alike[0]]
+            ids = self._id_column(x)
         loose = isinstance(ids, list | tuple) or np.asarray(ids).dtype == object
         if loose and not any(isinstance(one, float | np.floating) for one in ids):
             ids = list(map(str, ids))  # NumPy would make floats of a mix of small and very large integers.

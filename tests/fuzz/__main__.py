@@ -2,10 +2,10 @@
 
     cd tests && ../.venv/bin/python -m fuzz TARGET SECONDS
 
-`--help` lists the targets. Bad input must get one of watchybench's own errors, on one printable line. Any
-other exception or warning is a finding, and so is a crash, 2 GiB of memory or 10 s of CPU time for one input.
-A model that is accepted must agree with its trainer, and compile. `harness` and `loadable` need clang's
-libFuzzer.
+SECONDS counts CPU time, and `--help` lists the targets. Bad input must get one of watchybench's own errors,
+on one printable line. Any other exception or warning is a finding, and so is a crash, 2 GiB of memory or 10 s
+of CPU time for one input. A model that is accepted must agree with its trainer, and compile. `harness` and
+`loadable` need clang's libFuzzer, which counts its seconds by the clock.
 """
 
 import argparse

@@ -5,7 +5,6 @@ import os
 import resource
 import secrets
 import signal
-import time
 import traceback
 import warnings
 import zlib
@@ -60,12 +59,12 @@ def _keep(folder, kind, story, seeds, number):
         print(f"{kept}: {story.strip().splitlines()[-1][:200]!a}", flush=True)
 
 
-def _work(target, seeds, first, counts, deadline, folder):
+def _work(target, seeds, first, counts, seconds, folder):
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + MEMORY_BYTES,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The training libraries complain there.
-    while not counts[0] or time.monotonic() < deadline:
+    while not counts[0] or sum(os.times()[:4]) < seconds:
         # Neither signal has a handler, so they also stop a library that never returns to Python.
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         signal.alarm(WALL_SECONDS)
@@ -79,23 +78,28 @@ def _work(target, seeds, first, counts, deadline, folder):
             _keep(folder, kind, traceback.format_exc(), seeds, first + counts[0])
 
 
+def _children_seconds():
+    return os.times().children_user + os.times().children_system
+
+
 def run(target, seconds, folder):
+    """Fuzzes for `seconds` of CPU time, so that a busy machine tries as many inputs as an idle one."""
     for name in ("input", "findings", "seeds"):
         (folder / name).mkdir()
     seeds, first = target.seeds(folder / "seeds"), secrets.randbits(48)
     forks = multiprocessing.get_context("fork")
-    counts, start, deaths = forks.RawArray("q", 2), time.monotonic(), 0
-    while not counts[0] or time.monotonic() < start + seconds:
-        child = forks.Process(target=_work, args=(target, seeds, first, counts, start + seconds, folder))
+    counts, start, deaths = forks.RawArray("q", 2), _children_seconds(), 0
+    while (left := seconds + start - _children_seconds()) > 0 or not counts[0]:
+        child = forks.Process(target=_work, args=(target, seeds, first, counts, left, folder))
         child.start()
         child.join()
         if child.exitcode:
             deaths += 1
             cause = signal.strsignal(-child.exitcode) if child.exitcode < 0 else f"Exit {child.exitcode}"
             _keep(folder, f"{cause} {deaths % _ALIKE}", cause, seeds, first + counts[0])
-    findings, times = len(list((folder / "findings").iterdir())), os.times()
+    findings = len(list((folder / "findings").iterdir()))
     print(
-        f"{time.monotonic() - start:.0f} s, {times.children_user + times.children_system:.0f} s of CPU, "
+        f"{_children_seconds() - start:.0f} s of CPU, "
         f"{counts[0]:,} inputs, {counts[1]:,} accepted, {deaths} crashes or hangs, {findings} findings"
     )
     return int(findings > 0)

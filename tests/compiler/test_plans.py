@@ -156,6 +156,25 @@ def test_emulators_confirm_the_answers_the_size_and_the_worst_case(chip):
         assert program.footprint.model_bytes == pytest.approx(slot.model_bytes, rel=0.1)
 
 
+@pytest.mark.parametrize("output", ["margins", "label"])
+def test_a_plan_does_not_depend_on_the_plans_before_it(output):
+    trained, profile, _ = votes()
+    forest, request = trained.model, Request(WATCHY, "fast", output, 9000, 8000)
+    alone = generate(replace(forest), request, profile).files
+    for earlier, rows in (replace(request, flash=7000), profile), (request, profile[:9]):
+        generate(forest, earlier, rows)
+        assert generate(forest, request, profile).files == alone
+
+
+def test_a_budget_below_the_unmerged_size_is_met_by_merging_trees_that_share_tests():
+    left, right = [1, 3, 5, -1, -1, -1, -1], [2, 4, 6, -1, -1, -1, -1]
+    numbers = ([0.5, 0.5, 0.5, 0.25, n / 64, -n / 32, 0.5] for n in range(1, 60))
+    trees = [tree_document(left, right, [0, 1, 1, 0, 0, 0, 0], own, [0] * 7, 2) for own in numbers]
+    forest = importers.load(booster_of(model_document(trees, 2))).model
+    planner = Planner(forest, Request(WATCHY, flash=2400), None)
+    assert planner.all_code().plan.estimate.bytes <= planner.flash < sum(planner.unmerged_sizes) / 1.5
+
+
 def test_thousands_of_nan_checks_keep_within_the_c3s_ram():
     study, target = study_model("d8", 8), targets.choose("emu-c3")
     forest, request = study.trained.model, Request(target.board, "fast", "label", ram=65536)

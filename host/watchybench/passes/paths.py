@@ -69,10 +69,13 @@ def group(paths: list[Path], lookahead: Lookahead, price: float) -> list[list[Pa
     axes = [lookahead.profile.grid.axis_of[test] for test in tests]
     low, high = np.array([path.low for path in paths]), np.array([path.high for path in paths])
     knows = np.hstack([high[:, axes] <= tests, low[:, axes] > tests])
+    weights = np.array([weight for _, weight, _ in visits])
+    # At best, each row of a path would meet every test that the path knows.
+    if np.array([path.count for path in paths]) @ knows @ np.tile(weights, 2) < price:
+        return [paths]
     taking = _as_words([path.rows for path in paths], lookahead.profile.count)
     meeting = _as_words([rows for rows, _, _ in visits], lookahead.profile.count)
     saves = np.zeros(knows.shape)
-    weights = np.array([weight for _, weight, _ in visits])
     for first in range(0, len(paths), _PATHS_AT_ONCE):
         path, condition = knows[first : first + _PATHS_AT_ONCE].nonzero()
         path, test = first + path, condition % len(visits)

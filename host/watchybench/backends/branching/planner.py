@@ -5,8 +5,9 @@ It judges speed in estimated cycles: the instructions, plus the board's price fo
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
-from watchybench import progress
+from watchybench import cache, progress
 from watchybench.backends.branching.plan import BranchingPlan
 from watchybench.backends.branching.recipes import Recipe, unmerged_bytes
 from watchybench.backends.branching.sizing import UNLIMITED, best_variant, fill, first_guess
@@ -35,8 +36,11 @@ _MOST_KEYS = 64
 """Beyond this, a second array of keys for the fallback would take too much stack."""
 _CACHE_SHARE = 0.75
 _UNMERGED = MergeLimits(1.0)
-_HOPELESS = 1.25
-"""If unmerged code is this many times a target, and merging only adds to it, that target is given up."""
+_HOPELESS = 1.15
+"""If unmerged code is this many times a target, and merging adds to it, that target is given up.
+
+Less merging than was tried may still save bytes, but seldom more than an eighth of them.
+"""
 _NO_MISSES = 0.01
 _FEW_MISSES = 20
 """With fewer misses than this, a little less code may bring them to none."""
@@ -48,14 +52,37 @@ class Choice:
     tried: list[BranchingPlan]
 
 
-class Planner:
-    def __init__(self, forest: Forest, request: Request, rows: Rows | None) -> None:
-        self.forest, self.request = forest, request
-        self.profiled = rows is not None
+class _Groundwork:
+    """The part of planning that no budget changes."""
+
+    def __init__(self, forest: Forest, rows: Rows | None) -> None:
         self.rows = typical_rows(forest, rows)
         self.keyed = lower(forest)
         self.profile = Profile.of(self.keyed.grid, self.rows)
         self.unmerged_sizes = [unmerged_bytes(self.keyed, tree) for tree in self.keyed.trees]
+        self.all_code: dict[object, Recipe] = {}
+        """A recipe remembers its plans. It depends on the board, and for labels on the budgets too."""
+
+
+_latest: WeakKeyDictionary[Forest, dict[str | None, _Groundwork]] = WeakKeyDictionary()
+"""This holds only the forest that was planned last, since the next plan is often for it at another budget."""
+
+
+def _groundwork(forest: Forest, rows: Rows | None) -> _Groundwork:
+    key = None if rows is None else cache.digest(rows.tobytes())
+    if (found := _latest.get(forest, {}).get(key)) is None:
+        _latest.clear()
+        _latest[forest] = {key: (found := _Groundwork(forest, rows))}
+    return found
+
+
+class Planner:
+    def __init__(self, forest: Forest, request: Request, rows: Rows | None) -> None:
+        self.forest, self.request = forest, request
+        self.profiled = rows is not None
+        self._shared = shared = _groundwork(forest, rows)
+        self.rows, self.keyed, self.profile = shared.rows, shared.keyed, shared.profile
+        self.unmerged_sizes = shared.unmerged_sizes
         self.codable = (
             self.keyed.fixed.sum_type != "double"
             and bool(self.unmerged_sizes)
@@ -66,9 +93,9 @@ class Planner:
         self._proves = self._labels and small_enough_to_prove(self.keyed)
         """This says whether a proof is worth trying in front of packed trees, which cannot exit early."""
         share = request.board.machine.budget_share
-        cache = request.board.instruction_cache
+        code_cache = request.board.instruction_cache
         self.ram = int(share * request.sram_bytes)
-        self.cached = int(_CACHE_SHARE * cache.size) if cache else request.uncached_code_bytes
+        self.cached = int(_CACHE_SHARE * code_cache.size) if code_cache else request.uncached_code_bytes
         self.flash = UNLIMITED if request.flash is None else request.flash_to_fill
 
     def cycles(self, plan: BranchingPlan) -> float:
@@ -105,6 +132,12 @@ class Planner:
         return Recipe(self.request.board, packed.ensemble, [], self.profile, keys, packed)
 
     def _all_code(self) -> Recipe:
+        key = repr(self.request.board), (self.flash, self.ram, self.cached) if self._labels else None
+        if key not in self._shared.all_code:
+            self._shared.all_code[key] = self._new_all_code()
+        return self._shared.all_code[key]
+
+    def _new_all_code(self) -> Recipe:
         # Without real rows we cannot tell which features are seldom missing, so no slot is left raw.
         raw = raw_features(self.forest, self.rows) if self.profiled else []
         ensemble = lower(self.forest, self.keyed.fixed, raw) if raw else self.keyed
@@ -122,12 +155,20 @@ class Planner:
                 coded.add(place)
         return tuple(self.keyed.trees[place] for place in sorted(coded))
 
-    def _plans_in_flash(self, recipe: Recipe) -> list[BranchingPlan]:
-        """Returns plans whose code runs partly from flash."""
-        least = recipe.plan(_UNMERGED, self.ram)
-        if least.estimate.bytes > _HOPELESS * self.flash:
-            return [least]
-        return [least, recipe.plan(MergeLimits(1 / 16), self.ram)]
+    def _barely_merged_plans(self, recipe: Recipe) -> list[BranchingPlan]:
+        """Returns the plans for code that passes its target, and so may run partly from flash."""
+        plans = [recipe.plan(limits, self.ram) for limits in (_UNMERGED, MergeLimits(1 / 16))]
+        if plans[1].estimate.bytes < plans[0].estimate.bytes:
+            # These trees share so many tests that merging saves bytes, and less of it often saves more.
+            plans.append(recipe.plan(MergeLimits(1 / 4), self.ram))
+        return plans
+
+    def _is_hopeless(self, recipe: Recipe, target: int) -> bool:
+        """Says whether no amount of merging would bring the code down to `target` bytes."""
+        unmerged = recipe.plan(_UNMERGED, self.ram).estimate.bytes
+        return unmerged > _HOPELESS * target and all(
+            plan.estimate.bytes >= unmerged for plan in self._barely_merged_plans(recipe)
+        )
 
     def _all_code_plans(self, recipe: Recipe) -> list[BranchingPlan]:
         """Returns plans that fill SRAM, and the flash cache too if SRAM is small.
@@ -137,22 +178,17 @@ class Planner:
         target = self.ram + (self.cached + recipe.fallback_bytes) * (self.ram < 3 * self.cached)
         target = max(1, min(target, self.flash, _MOST_CODE))
         unmerged_size = sum(self.unmerged_sizes) + recipe.fallback_bytes
+        if unmerged_size > target and self._is_hopeless(recipe, target):
+            return self._barely_merged_plans(recipe)
         limits = first_guess(recipe, target, unmerged_size)
         if unmerged_size < target / 2 and not recipe.labels and self.forest.width == 1:
             recipe, limits = best_variant(recipe, limits)
         # Code that is meant to fit SRAM whole is not cut in two while its size is still being found.
         ram = UNLIMITED if target <= self.ram else self.ram
-        if (
-            unmerged_size > target
-            and (merged := recipe.plan(limits, ram).estimate.bytes) > _HOPELESS * target
-        ):
-            unmerged = recipe.plan(_UNMERGED, self.ram).estimate.bytes
-            if merged > unmerged > _HOPELESS * target:
-                return self._plans_in_flash(recipe)
         found = fill(recipe, limits, target, ram)
         fitting = [(limits, plan) for limits, plan in found if plan.estimate.bytes <= target]
         if not fitting:
-            return self._plans_in_flash(recipe)
+            return self._barely_merged_plans(recipe)
         limits, best = min(fitting, key=lambda each: self.cycles(each[1]))
         plans = [plan for _, plan in fitting]
         while limits.busy_share < 1:

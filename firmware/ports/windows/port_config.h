@@ -1,2 +1,0 @@
-#define WB_PAYLOAD_BYTES 61440
-#define WB_HOT

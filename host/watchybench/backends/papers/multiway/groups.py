@@ -6,6 +6,7 @@ by sifting: each feature in turn is tried at every level, and known levels are n
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from watchybench.backends.papers.lookups.grouping import (
     MOST_LOOKUPS,
@@ -28,6 +29,8 @@ _PARTNERS = 6
 _WORK = 9_000_000
 """Trying joins may build this many edges, and sifting as many again. That bounds the time taken."""
 _SIFTING_EDGES = 400_000
+_SIFTED_BUDGETS = 1.5
+"""The smallest trees are sifted until they fill the budget this many times. The others are seldom used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +84,7 @@ def first_order(sieve: Sieve) -> list[int]:
 
 
 class MddGrouper:
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, budget: int) -> None:
         self.value_bytes = ensemble.fixed.sum_bytes
         self._joining = self._sifting = _WORK
         self._joined: dict[tuple[MddGroup, MddGroup], MddGroup | None] = {}
@@ -92,14 +95,19 @@ class MddGrouper:
                 tried.append(place)
         ranks = ranks_of(ensemble.grid, (ensemble.trees[place] for place in tried))
         self.singles = []
-        for number, place in enumerate(tried):
+        for place in tried:
             tree = ensemble.trees[place]
             sieve = Sieve.of(ensemble, ranks, tree)
             outputs = frozenset(range(tree.output, tree.output + ensemble.lanes.width))
             if single := self._group((place,), sieve, first_order(sieve), outputs, 2 * MOST_EDGES):
-                single = self._sift(single, self._sifting // (2 * (len(tried) - number)))
                 self.singles.append(single)
             if self._joining < _WORK // 2:
+                break
+        self.singles.sort(key=lambda single: single.bytes)
+        room = int(_SIFTED_BUDGETS * budget)
+        for number, single in enumerate(self.singles):
+            self.singles[number] = single = self._sift(single, _WORK // len(tried))
+            if (room := room - single.bytes) < 0:
                 break
         self.singles.sort(key=lambda single: single.bytes)
 
@@ -122,12 +130,17 @@ class MddGrouper:
             edges, _ = levels.count(group.order, 2 * MOST_EDGES) or (0, 0)
             order = levels.sifted(group.order, edges, min(work, _SIFTING_EDGES))
             self._sifting -= levels.work
-            self._best_order[group] = (
-                self._group(group.trees, group.sieve, order, group.outputs, edges) or group
-            )
+            best = self._group(group.trees, group.sieve, order, group.outputs, edges) or group
+            self._best_order[group] = best
+            if len(group.trees) == 1:  # A lone tree gains little from being sifted again.
+                self._best_order[best] = best
         return self._best_order[group]
 
-    def _joins(self, group: MddGroup, others: list[MddGroup]) -> Iterator[tuple[MddGroup, MddGroup]]:
+    def _joins(
+        self, group: MddGroup, others: list[MddGroup], room: int
+    ) -> Iterator[tuple[MddGroup, MddGroup]]:
+        """Proposes partners for a group. Before any join, `room` bytes of the budget were spare."""
+
         def promise(other: MddGroup) -> float:
             """This is lowest for a small partner with the same features and the same outputs."""
             shared = len(group.sieve.bins.keys() & other.sieve.bins.keys())
@@ -138,9 +151,9 @@ class MddGrouper:
             if (group, other) not in self._joined and self._joining > 0:
                 sieve = other.sieve + group.sieve
                 trees, outputs = other.trees + group.trees, other.outputs | group.outputs
-                self._joined[group, other] = self._group(
-                    trees, sieve, first_order(sieve), outputs, MOST_EDGES
-                )
+                # An edge takes two bytes. So a join may take twice the bytes that there are for it.
+                limit = min(MOST_EDGES, group.bytes + other.bytes + room)
+                self._joined[group, other] = self._group(trees, sieve, first_order(sieve), outputs, limit)
             if joined := self._joined.get((group, other)):
                 yield other, joined
 
@@ -154,6 +167,6 @@ class MddGrouper:
             while waiting and waiting[-1].bytes <= room and len(groups) < MOST_LOOKUPS:
                 groups.append(waiting.pop())
                 room -= groups[-1].bytes
-            groups = fastest_within(joinings(groups, self._joins), budget)
+            groups = fastest_within(joinings(groups, partial(self._joins, room=room)), budget)
             groups = [self._sift(group, self._sifting // (2 * len(groups))) for group in groups]
         return groups

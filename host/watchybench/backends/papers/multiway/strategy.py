@@ -56,12 +56,12 @@ def _layout(ensemble: Ensemble, groups: Sequence[MddGroup]) -> LookupLayout:
 
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     ensemble = lower(forest)
-    grouper = MddGrouper(ensemble)
+    rows, budget = typical_rows(forest, profile), near_bytes(request)
+    grouper = MddGrouper(ensemble, budget)
 
     def lay_out(room: int) -> tuple[Sequence[Group], LookupLayout]:
         groups = grouper.within(room)
         return groups, _layout(ensemble, groups)
 
-    rows, budget = typical_rows(forest, profile), near_bytes(request)
     made = lookups_within(ensemble, request, rows, budget, "diagram", lay_out)
     return made or all_packed(ensemble, request, rows, budget, "diagram")

@@ -4,15 +4,14 @@
 It differs only where exactness needs it to: values are compared as keys, and leaves are summed as integers.
 """
 
+from watchybench.backends.papers.walks import Walk
 from watchybench.emit import keys
-from watchybench.emit.program import Core, Footprint, Speed
+from watchybench.emit.program import Core
 from watchybench.emit.request import Request
-from watchybench.emit.tables import Tables, narrowest
-from watchybench.emit.text import render
+from watchybench.emit.tables import narrowest
 from watchybench.emit.units import distinct_units
 from watchybench.ir.ensemble import Ensemble, Node, lower
 from watchybench.ir.profile import Profile, typical_rows
-from watchybench.machines.prices import Tally
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
@@ -41,25 +40,11 @@ def _records(ensemble: Ensemble, root: Node, numbers: list[int], values: list[in
     return records
 
 
-def _speed(ensemble: Ensemble, request: Request, rows: Rows) -> tuple[Speed, Tally]:
-    trees, prices = ensemble.trees, request.board.machine.prices("naive")
-    tally, profile = keys.around_trees(ensemble), Profile.of(ensemble.grid, rows)
-    tally.add("tree", 0, len(trees))
-    tally.add("lane", 0, len(trees) * (ensemble.lanes.width - 1) + len(ensemble.base))
-    longest = tally.instructions(prices) + prices["test"].instructions * sum(tree.depth for tree in trees)
-    worst = _WORST_FACTOR * longest + keys.worst_around_trees(ensemble, prices)
-    tally.add("test", 0, sum(map(profile.tests_made, trees)) / len(rows))
-    worst *= 8 if ensemble.fixed.sum_type == "double" else 1
-    return Speed(tally.instructions(prices), round(worst)), tally
-
-
 def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     ensemble = lower(forest)
-    grid, outputs = ensemble.grid, forest.signature.outputs
-    tables = Tables(request.sram_bytes)
-    code_bytes = _CODE_BYTES + _SET_BYTES * bool(grid.sets)
-    place = tables.place_code("margins", code_bytes)
-    fill_keys = keys.fill_keys(grid.slots, tables)
+    grid = ensemble.grid
+    walk = Walk("naive", ensemble, request, _CODE_BYTES + _SET_BYTES * bool(grid.sets))
+    tables = walk.tables
     numbers = grid.thresholds.tolist() + keys.set_offsets(grid, tables)
     values: list[int] | None = None if forest.width == 1 and ensemble.fixed.sum_type == "int32_t" else []
     trees = [_records(ensemble, tree.root, numbers, values) for tree in ensemble.trees]
@@ -75,12 +60,7 @@ def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
     nodes_place = tables.place_data("nodes", node_bytes * sum(sizes))
     if values is not None:
         tables.add("values", values)
-    text = render(
-        "naive.c.j2",
-        name=request.name,
-        tables=tables,
-        fill_keys=fill_keys,
-        place=place,
+    files = walk.files(
         nodes_place=nodes_place,
         nodes=(
             "{" + ", ".join(map(str, record)) + "}"
@@ -89,14 +69,12 @@ def core(forest: Forest, request: Request, profile: Rows | None) -> Core:
         ),
         index_type=index_type,
         slot_type=slot_type,
-        trees=len(trees),
-        slots=len(grid.slots),
         sets=bool(grid.sets),
         width=forest.width if values is not None else 0,
-        outputs=outputs,
-        sum_type=ensemble.fixed.sum_type,
         units=distinct_units(ensemble),
     )
-    footprint = Footprint(tables.bytes, tables.ram_bytes, code_bytes, doubt_bytes=tables.doubt_bytes)
-    speed, tally = _speed(ensemble, request, typical_rows(forest, profile)[:_TIMED_ROWS])
-    return Core({f"{request.name}_naive.c": text}, footprint, speed=speed, tallies={"naive": tally})
+    timed = Profile.of(grid, typical_rows(forest, profile)[:_TIMED_ROWS])
+    usual = sum(map(timed.tests_made, ensemble.trees)) / timed.count
+    most = sum(tree.depth for tree in ensemble.trees)
+    speed, tally = walk.speed("test", usual, most, _WORST_FACTOR, double_factor=8)
+    return Core(files, walk.footprint(), speed=speed, tallies={"naive": tally})

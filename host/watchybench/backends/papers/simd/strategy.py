@@ -7,16 +7,14 @@ Where every leaf is one of a few votes, each tree sets a bit, and the bits are c
 from dataclasses import dataclass, field
 
 from watchybench.backends.papers.simd.bundles import WIDTH, bundle, likelihood
+from watchybench.backends.papers.walks import Walk
 from watchybench.emit import keys
-from watchybench.emit.program import Core, Footprint, Speed
+from watchybench.emit.program import Core
 from watchybench.emit.request import Request
-from watchybench.emit.tables import Tables
-from watchybench.emit.text import render
 from watchybench.emit.units import units_of
-from watchybench.ir.ensemble import Branch, Ensemble, Node, Tree, lower
+from watchybench.ir.ensemble import Branch, Node, Tree, lower
 from watchybench.ir.grid import HIGHEST_KEY
 from watchybench.ir.profile import Profile, typical_rows
-from watchybench.machines.prices import Tally
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 
@@ -58,18 +56,6 @@ class _Nodes:
         self.longest += order[-1][1]
 
 
-def _speed(ensemble: Ensemble, nodes: _Nodes, request: Request, rows: int) -> tuple[Speed, Tally]:
-    trees, prices = len(ensemble.trees), request.board.machine.prices("simd")
-    tally = keys.around_trees(ensemble)
-    tally.add("tree", 0, trees)
-    tally.add("lane", 0, trees * (ensemble.lanes.width - 1) + len(ensemble.base))
-    longest = tally.instructions(prices) + prices["node"].instructions * nodes.longest
-    worst = _WORST_FACTOR * longest + keys.worst_around_trees(ensemble, prices)
-    tally.add("node", 0, nodes.visits / rows)
-    worst *= 4 if ensemble.fixed.sum_type == "double" else 1
-    return Speed(tally.instructions(prices), round(worst)), tally
-
-
 def core(forest: Forest, request: Request, profile: Rows | None, *, depth_first: bool = False) -> Core:
     ensemble = lower(forest)
     grid, outputs = ensemble.grid, forest.signature.outputs
@@ -77,9 +63,8 @@ def core(forest: Forest, request: Request, profile: Rows | None, *, depth_first:
     for tree in ensemble.trees:
         nodes.add(tree, typical, depth_first)
 
-    tables, code_bytes = Tables(request.sram_bytes), _CODE_BYTES + _SET_BYTES * bool(grid.sets)
-    place = tables.place_code("margins", code_bytes)
-    fill_keys = keys.fill_keys(grid.slots, tables)
+    walk = Walk("simd", ensemble, request, _CODE_BYTES + _SET_BYTES * bool(grid.sets))
+    tables = walk.tables
     limits = (grid.thresholds - 1).tolist() + keys.set_offsets(grid, tables)
     tests = nodes.tests or [None] * WIDTH
     tables.add("base", ensemble.base)
@@ -94,29 +79,16 @@ def core(forest: Forest, request: Request, profile: Rows | None, *, depth_first:
     tables.add("limits", [spare if test is None else limits[test] for test in tests], ("int32_t", 4))
     tables.add("children", nodes.children or [1] * (1 << WIDTH))
     tables.add("values", [value for leaf in nodes.leaves or [0] for value in ensemble.lanes.split(leaf)])
-    text = render(
-        "simd.c.j2",
-        name=request.name,
-        tables=tables,
-        fill_keys=fill_keys,
-        place=place,
-        trees=len(ensemble.trees),
-        slots=len(grid.slots),
+    files = walk.files(
         first_code=sum(slot.kind != "code" for slot in grid.slots) if grid.sets else None,
         votes=len(nodes.leaves) if votes else 0,
         first_output=ensemble.trees[0].output if votes else None,
         width=forest.width,
-        outputs=outputs,
-        sum_type=ensemble.fixed.sum_type,
         units=units_of(ensemble),
     )
-    speed, tally = _speed(ensemble, nodes, request, typical.count)
-    return Core(
-        {f"{request.name}_simd.c": text},
-        Footprint(tables.bytes + 4 * outputs, tables.ram_bytes, code_bytes, doubt_bytes=tables.doubt_bytes),
-        speed=speed,
-        tallies={"simd": tally},
-    )
+    usual = nodes.visits / typical.count
+    speed, tally = walk.speed("node", usual, nodes.longest, _WORST_FACTOR, double_factor=4)
+    return Core(files, walk.footprint(4 * outputs), speed=speed, tallies={"simd": tally})
 
 
 def depth_first(forest: Forest, request: Request, profile: Rows | None) -> Core:

@@ -54,7 +54,7 @@ def test_both_decoders_keep_every_sound_frame_and_invent_none():
 
 def test_the_harness_answers_or_refuses_any_sound_frame():
     random, model = Random(2), mirror()
-    files = firmware.files("linux") | dict(model.files)
+    files = firmware.files("process") | firmware.files("linux") | dict(model.files)
     files["image.c"] = firmware.image_source([model], "margins", bytes(16))
     files["port.c"] = files["port.c"].replace("(256u << 20)", "1200")
     words = [0, 0, 0, 1, 2, 99, 100, 101, 0x100, 0x101, 1196, 1200, 1201, 2**31, 2**32 - 4, 2**32 - 1]

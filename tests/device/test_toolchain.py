@@ -31,9 +31,12 @@ def eventually(condition):
     return condition()
 
 
-@pytest.mark.parametrize(("board", "port"), [("native", "linux"), ("emu-s3", "qemu"), ("emu-c3", "qemu")])
-def test_the_harness_is_strict_c99(board, port):
-    objects = toolchain.for_board(boards.board(board)).objects(firmware.files(port), STRICT)
+@pytest.mark.parametrize(
+    ("board", "ports"), [("native", ["process", "linux"]), ("emu-s3", ["qemu"]), ("emu-c3", ["qemu"])]
+)
+def test_the_harness_is_strict_c99(board, ports):
+    files = {name: text for port in ports for name, text in firmware.files(port).items()}
+    objects = toolchain.for_board(boards.board(board)).objects(files, STRICT)
     assert [path.is_file() for path in objects] == [True] * 4
 
 

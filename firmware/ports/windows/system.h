@@ -1,11 +1,11 @@
-/* The harness as a Windows process: frames on standard input and output, with no line ends translated. */
+/* The Windows part of ../process/port.c: a clock, and frames on standard input and output. No line ends are
+ * translated. */
 #define WIN32_LEAN_AND_MEAN
 
 #include "port.h"
 
 #include <windows.h>
 
-#define ROWS_BYTES (256u << 20)
 #define CALIBRATION_MILLISECONDS 50
 
 /* Windows's own clock ticks every 100 ns, which is longer than most predictions. So time comes from the CPU's
@@ -34,7 +34,7 @@ static void read_both(uint64_t *stamps, int64_t *counts) {
     }
 }
 
-static void calibrate(void) {
+static void start_clock(void) {
     LARGE_INTEGER frequency;
     uint64_t last_stamp = 0;
     int64_t first_count = 0, last_count = 0;
@@ -58,21 +58,4 @@ void wb_port_write(const uint8_t *bytes, size_t size) {
     for (DWORD count; size && WriteFile(out, bytes, (DWORD)size, &count, NULL); size -= count) {
         bytes += count;
     }
-}
-
-uint32_t wb_port_ticks(void) { return (uint32_t)nanoseconds(); }
-
-uint64_t wb_port_microseconds(void) { return nanoseconds() / 1000; }
-
-void wb_port_show(const char *text, size_t size) {
-    (void)text;
-    (void)size;
-}
-
-int main(void) {
-    static float rows[ROWS_BYTES / sizeof(float)];
-    calibrate();
-    const wb_machine machine = {rows, ROWS_BYTES, WB_NANOSECONDS, 1000000000, 1000000000};
-    wb_serve(&machine);
-    return 0;
 }

@@ -78,7 +78,7 @@ def _sizes(elf: Path, program: Program, objects: set[str]) -> tuple[int, int]:
 
 class Native(Local):
     def harness_files(self) -> dict[str, str]:
-        return firmware.files("windows" if sys.platform == "win32" else "linux")
+        return firmware.files("process") | firmware.files("windows" if sys.platform == "win32" else "linux")
 
     def link_flags(self) -> list[str]:
         if sys.platform == "darwin":

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from watchybench import cache, progress
+from watchybench import cache
 from watchybench.link.image import Image, Slot
 from watchybench.machines.timing import timing
 from watchybench.model.arrays import Rows
@@ -30,13 +30,16 @@ class Qemu(emulated.Emulated):
         layout = [f"-Wl,--defsym=wb_base={machine.base:#x}", "-T", str(folder / "link.ld")]
         return ["-nostdlib", *layout, *GNU_LINK_FLAGS, *machine.libraries.split()]
 
+    @property
+    def estimates_cache(self) -> bool:
+        return timing(self.board.isa) is not None
+
     def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate | None:
-        if timing(self.board.isa) is None:
+        if not self.estimates_cache:
             return None
         from watchybench.targets import flash_cache  # It imports pyelftools, which is slow.
 
-        with progress.step("Estimating the flash cache's misses"):
-            return flash_cache.estimate(self.board, self.command(image.elf), image, slot, rows)
+        return flash_cache.estimate(self.board, self.command(image.elf), image, slot, rows)
 
     def command(self, elf: Path) -> list[str]:
         options = f"{emulated.facts(self.board).options} {_OPTIONS}".split()

@@ -51,6 +51,11 @@ class Target(ABC):
     def start(self, image: Image) -> AbstractContextManager[Harness]:
         """The image, running and greeted. No process outlives the block."""
 
+    @property
+    def estimates_cache(self) -> bool:
+        """Whether `flash_cache` gives an estimate."""
+        return False
+
     def flash_cache(self, image: Image, slot: Slot, rows: Rows) -> CacheEstimate | None:
         """What the flash caches and the pipeline would add on a chip, where this target can estimate it."""
         return None

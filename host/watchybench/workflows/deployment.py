@@ -205,7 +205,7 @@ def run(build: Build, settings: Settings, watcher: Watcher | None = None) -> lis
                 _time_in_turns(runs, settings.seconds)
             harness.show(subject.name, [_display_line(one.result) for one in runs])
         finished += ((image, slot, one) for slot, one in zip(image.slots, runs, strict=True))
-    if settings.estimate_cache and target.board.target == "qemu":
+    if settings.estimate_cache and target.estimates_cache:
         with progress.step("Estimating the time on the chip"):
             for image, slot, one in finished:
                 if estimate := target.flash_cache(image, slot, one.timed):

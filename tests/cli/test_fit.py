@@ -165,6 +165,13 @@ def test_a_wrong_board_is_refused_before_the_model_is_read(run, command):
     assert "no board 'cortex-m4'" in run(f"{command} --model absent.json --board cortex-m4").error
 
 
+def test_a_wrong_board_is_refused_before_train_looks_at_anything_else(run):
+    assert (
+        "no board 'cortex-m4'"
+        in run("train --data absent.csv --label y --out m.wb --hop 3 --board cortex-m4").error
+    )
+
+
 def test_the_margin_on_the_size_is_explained(run):
     assert "adds a margin" in run("fit --model d0_depth2 --board nrf52840 --flash 64KiB").out
     assert "adds a margin" not in run("fit --model d0_depth2 --board nrf52840").out

@@ -1,6 +1,5 @@
 """`watchybench deploy`."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -98,9 +97,9 @@ def deploy(
     The same harness also runs on this computer. Without --profile, the code is tuned on half of --data and
     timed on the other half, and --ram defaults to the board's own figure.
     """
-    from watchybench import boards, targets
+    from watchybench import targets
     from watchybench.cli.deploy_view import Entry, View
-    from watchybench.workflows import deployment, loading
+    from watchybench.workflows import deployment
     from watchybench.workflows.gates import Gates
 
     sensing.check(models, {"against": against, "output": output, "profile": profile, **vars(limits)})
@@ -120,46 +119,19 @@ def deploy(
         )
         return
     seconds, side_seconds = (1.0, 0.5) if seconds is None else (seconds, seconds)
-    if not 0 <= seconds < math.inf:
-        raise InputError(f"--seconds must be a time from zero up, not {seconds}.")
+    options.check_seconds(seconds)
     gates = Gates(**vars(limits))
-    if profile is None:
-        subjects = [inputs.load(one, hold_out=True) for one in models]
-    elif inputs.data is None:
-        raise InputError("--profile needs --data, the rows to test the model on.")
-    else:
-        subjects = [loading.load_for_test(one, profile=profile, **vars(inputs)) for one in models]
-    budgets = [one.trained.budget for one in subjects]
-    output = output or _agreed(budget.output for budget in budgets) or _default_output(subjects)
-    kept = _agreed(budget.board for budget in budgets)
-    if board is None and port is None and kept and not boards.board(kept).wiring:
-        board = kept  # Real hardware is found by being attached, so only an emulator or `native` is kept.
-        if (chip := boards.board(kept)).target == "export":
-            board = boards.emulator_of(chip).name
-        subject = "which" if board == kept else "whose processor"
-        terminal.say(f"This runs on {board}, {subject} the model was trained for.")
+    subjects = _loaded(models, inputs, profile)
+    output = output or _agreed(one.trained.budget.output for one in subjects) or _default_output(subjects)
+    if board is None and port is None:
+        board = _kept_board(subjects)
     target = targets.choose(board, port, yes, terminal.choose if terminal.can_ask() else None, baud)
     if target.reason:
         terminal.say(target.reason)
-    if len({one.name for one in subjects}) < len(subjects):
-        if len(set(models)) < len(models):
-            raise InputError("--model names the same model twice.")
-        subjects = [replace(one, name=name) for one, name in zip(subjects, models, strict=True)]
     for chosen in subjects:
         gates.check_measurable(chosen, target.board)
-    has_forest = not all(one.is_network for one in subjects)
     settings = deployment.Settings(output, seconds, plan.flash, plan.ram, plan.tensors, partitions)
-    builds: list[deployment.Build] = []
-    gated = set()
-    for chosen in subjects:
-        if chosen.is_network and has_forest:  # The strategies are meant for the forests.
-            own, notes = _prepare(chosen, target, None, "", replace(settings, tensors=None))
-        else:
-            own, notes = _prepare(chosen, target, plan.strategy, against, settings)
-        builds += own
-        gated.add((target.board.name, chosen.name, own[0].images[0].slots[0].program.strategy))
-        for note in notes:
-            terminal.say(f"{chosen.name}: {note}" if len(subjects) > 1 else note)
+    builds, gated = _prepare_all(subjects, target, plan.strategy, against, settings)
 
     beside = replace(settings, seconds=side_seconds)
     view = View(subjects, on_device=port is not None, verbose=verbose)
@@ -173,7 +145,7 @@ def deploy(
     failed = [
         f"{one.model} fails, as {failure}"
         for one in results
-        if (one.board, one.model, one.strategy) in gated
+        if one.board == target.board.name and one.strategy == gated[one.model]
         for failure in gates.failures(one)
     ]
     if json:
@@ -193,6 +165,39 @@ def deploy(
         raise GateError(f"{'; '.join(failed)}.")
     if gates != Gates() and not json:
         terminal.emit("Every gate is passed.", "green")
+
+
+def _loaded(models: Sequence[str], inputs: options.Inputs, profile: Path | None) -> list["LoadedModel"]:
+    """Loads the models. If two files give the same name, each model is named as the user wrote it."""
+    from watchybench.workflows import loading
+
+    if profile is None:
+        subjects = [inputs.load(one, hold_out=True) for one in models]
+    elif inputs.data is None:
+        raise InputError("--profile needs --data, the rows to test the model on.")
+    else:
+        subjects = [loading.load_for_test(one, profile=profile, **vars(inputs)) for one in models]
+    if len({one.name for one in subjects}) == len(subjects):
+        return subjects
+    if len(set(models)) < len(models):
+        raise InputError("--model names the same model twice.")
+    return [replace(one, name=name) for one, name in zip(subjects, models, strict=True)]
+
+
+def _kept_board(subjects: Sequence["LoadedModel"]) -> str | None:
+    """Returns the board that the models were trained for, or its emulator, and tells the user so.
+
+    Real hardware is found by being attached, so for that it returns None.
+    """
+    from watchybench import boards
+
+    kept = _agreed(one.trained.budget.board for one in subjects)
+    if not kept or (chip := boards.board(kept)).wiring:
+        return None
+    board = boards.emulator_of(chip).name if chip.target == "export" else kept
+    subject = "which" if board == kept else "whose processor"
+    terminal.say(f"This runs on {board}, {subject} the model was trained for.")
+    return board
 
 
 def _default_output(subjects: Sequence["LoadedModel"]) -> "Output":
@@ -227,10 +232,33 @@ def _as_exported(chosen: "LoadedModel", target: "Target", settings: "Settings") 
     return f"To measure what `export` writes by default, pass `--output {output} --ram {ram}`."
 
 
+def _prepare_all(
+    subjects: Sequence["LoadedModel"],
+    target: "Target",
+    strategy: str | None,
+    against: str | None,
+    settings: "Settings",
+) -> tuple[list["Build"], dict[str, str]]:
+    """Builds every model, and shows the notes. Also returns each model's own strategy, which gates judge."""
+    has_forest = not all(one.is_network for one in subjects)
+    builds: list[Build] = []
+    own_strategies = {}
+    for chosen in subjects:
+        if chosen.is_network and has_forest:  # The strategies are meant for the forests.
+            main, own, notes = _prepare(chosen, target, None, "", replace(settings, tensors=None))
+        else:
+            main, own, notes = _prepare(chosen, target, strategy, against, settings)
+        builds += own
+        own_strategies[chosen.name] = main
+        for note in notes:
+            terminal.say(f"{chosen.name}: {note}" if len(subjects) > 1 else note)
+    return builds, own_strategies
+
+
 def _prepare(
     chosen: "LoadedModel", target: "Target", strategy: str | None, against: str | None, settings: "Settings"
-) -> tuple[list["Build"], list[str]]:
-    """One model's builds, for the board and for this computer, and the notes on them."""
+) -> tuple[str, list["Build"], list[str]]:
+    """Returns one model's own strategy, its builds for the board and for this computer, and their notes."""
     from watchybench import backends, targets
     from watchybench.build.options import strategy_for
     from watchybench.workflows import deployment
@@ -258,4 +286,4 @@ def _prepare(
             builds.append(deployment.prepare(chosen, targets.choose("native"), [main], others, unbounded))
         except ToolError as error:
             notes.append(f"The run on this computer is left out: {error}")
-    return builds, notes
+    return main, builds, notes

@@ -159,18 +159,9 @@ class View:
     def _verdicts(self, results: Sequence[Entry]) -> Iterator[str]:
         for name, subject in self._subjects.items():
             own = [result for result in results if result.model == name]
-            unit = "windows" if subject.trained.frontend else "rows"
-            rows = f"{own[0].rows:,} {'synthetic ' * subject.synthetic}{unit}"
-            verdict = "Checked" if any(result.mismatches for result in own) else "No mismatches in"
-            whose = f"{name}: " if self._several else ""
-            judge, timed = own[0].checked_against, own[0].timed_rows
-            yield f"{whose}{verdict} {rows} against the {judge}; {timed:,} were timed."
-            if own[0].unknown is not None:
-                yield f"{whose}Their features were checked too, and {own[0].unknown:.1%} were unknown."
-        if results[0].accuracy is not None and not self._several:
-            yield f"The model's accuracy on the checked rows is {results[0].accuracy:.2%}."
-        if results[0].rmse is not None and not self._several:
-            yield f"The model's root mean square error (RMSE) on the checked rows is {results[0].rmse:.6g}."
+            yield from (f"{name}: " * self._several + sentence for sentence in verdict(subject, own))
+        if not self._several:
+            yield from quality(results[0])
 
     def _conclusion(self, results: Sequence[Entry]) -> str:
         """Says which of one board's results won, and by how much. A wrong one cannot win."""
@@ -179,14 +170,12 @@ class View:
             return f"Nothing gave the right answers on {board}."
         best = max(right, key=lambda result: result.speed_over(right[0]) or 0)
         name, size = self.name_of(best), format_size(best.model_bytes)
-        if best.instructions_per_prediction is None:
-            pace = f"makes {_number(best.predictions_per_second)} predictions a second"
-        else:
-            pace = f"takes {_number(best.instructions_per_prediction)} instructions a prediction"
         if len(right) == 1:
-            return f"On {board}, {name} {pace}, in {size}."
+            return f"On {board}, {name} {pace(best)}, in {size}."
         rival = _reference([result for result in right if result is not best])
-        return f"On {board}, {name} wins: it {pace}, {_compared(best, rival)} than {self.name_of(rival)}."
+        return (
+            f"On {board}, {name} wins: it {pace(best)}, {_compared(best, rival)} than {self.name_of(rival)}."
+        )
 
     def _legend(self, results: Sequence[Entry]) -> Iterator[str]:
         first = results[0]
@@ -212,6 +201,37 @@ class View:
             yield "Synthetic rows are made up from the model. Pass --data to time real ones."
         if any(result.unknown is not None for result in results):
             yield "For a model of samples, a prediction is one hop through push_hop, features included."
+
+
+def checked_rows(subject: LoadedModel, result: Result) -> str:
+    """Returns words such as "1,000 synthetic rows"."""
+    unit = "windows" if subject.trained.frontend else "rows"
+    return f"{result.rows:,} {'synthetic ' * subject.synthetic}{unit}"
+
+
+def verdict(subject: LoadedModel, results: Sequence[Result]) -> Iterator[str]:
+    """Yields sentences that say what the results of one model were checked against."""
+    first = results[0]
+    outcome = "Checked" if any(result.mismatches for result in results) else "No mismatches in"
+    rows = checked_rows(subject, first)
+    yield f"{outcome} {rows} against the {first.checked_against}; {first.timed_rows:,} were timed."
+    if first.unknown is not None:
+        yield f"Their features were checked too, and {first.unknown:.1%} were unknown."
+
+
+def quality(result: Result) -> Iterator[str]:
+    """Yields a sentence on how good the model is, if the rows had labels."""
+    if result.accuracy is not None:
+        yield f"The model's accuracy on the checked rows is {result.accuracy:.2%}."
+    if result.rmse is not None:
+        yield f"The model's root mean square error (RMSE) on the checked rows is {result.rmse:.6g}."
+
+
+def pace(result: Result) -> str:
+    """Returns words such as "takes 120 instructions a prediction"."""
+    if result.instructions_per_prediction is None:
+        return f"makes {result.predictions_per_second or 0:,.0f} predictions a second"
+    return f"takes {result.instructions_per_prediction:,.0f} instructions a prediction"
 
 
 def _compared(result: Result, reference: Result) -> str:

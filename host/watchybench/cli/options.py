@@ -1,6 +1,7 @@
 """The options that commands share. A parameter's name is free: each type here carries its own flag."""
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
@@ -30,6 +31,12 @@ def known_board(name: str | None) -> str | None:
 
         boards.board(name)
     return name
+
+
+def check_seconds(seconds: float) -> None:
+    """Refuses a --seconds that nothing can be timed for."""
+    if not 0 <= seconds < math.inf:
+        raise InputError(f"--seconds must be a time from zero up, not {seconds}.")
 
 
 def names(text: str) -> list[str]:

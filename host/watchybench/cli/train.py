@@ -124,7 +124,13 @@ def train(
         str | None, _option("--device", "D", "For cnn and rnn: cpu, cuda or mps. [default: a GPU, if any]")
     ] = None,
     board: Annotated[
-        str | None, _option("--board", "B", "For a search. [default: watchy-v3, or native for tensors]")
+        str | None,
+        _option(
+            "--board",
+            "B",
+            "For a search. [default: watchy-v3, or native for tensors]",
+            callback=options.known_board,
+        ),
     ] = None,
     flash: options.Flash = None,
     max_instructions: Annotated[

@@ -1,6 +1,5 @@
 """`watchybench update`."""
 
-import math
 from typing import Annotated
 
 import typer
@@ -29,12 +28,12 @@ def update(
     after a reset. `deploy` puts the harness on a board.
     """
     from watchybench.build.options import output_for
+    from watchybench.cli.deploy_view import checked_rows, pace, quality, verdict
     from watchybench.model.hashing import model_hash
     from watchybench.targets.updated import reach
     from watchybench.workflows import updating
 
-    if not 0 <= seconds < math.inf:
-        raise InputError(f"--seconds must be a time from zero up, not {seconds}.")
+    options.check_seconds(seconds)
     if model.lower().endswith(".wbm"):
         raise InputError("--model takes the trained model, not its .wbm file, as the trainer is the judge.")
     subject = inputs.load(model, hold_out=True)
@@ -43,11 +42,10 @@ def update(
     for note in filter(None, (reached.reason, *subject.notes, *subject.float32_notes, *subject.label_notes)):
         terminal.say(note)
     result, hash = updating.update(subject, reached, asked, seconds), model_hash(subject.trained)
-    unit = "windows" if subject.trained.frontend else "rows"
-    rows = f"{result.rows:,} {'synthetic ' * subject.synthetic}{unit}"
     if json:
         terminal.emit_json(result.fields() | {"board": reached.name, "model": subject.name, "hash": hash})
     if result.mismatches:
+        rows = checked_rows(subject, result)
         raise DeviceError(
             f"Answers differ from the {result.checked_against}'s in {result.mismatches:,} of {rows}."
         )
@@ -55,13 +53,6 @@ def update(
         return
     terminal.emit(f"{reached.name} has loaded {subject.name} into {format_size(result.model_bytes)} of RAM.")
     terminal.emit(f"It reports the hash {hash}.")
-    terminal.emit(f"No mismatches in {rows} against the {result.checked_against}.")
-    if result.accuracy is not None:
-        terminal.emit(f"The model's accuracy on those is {result.accuracy:.2%}.")
-    if result.rmse is not None:
-        terminal.emit(f"The model's root mean square error (RMSE) on those is {result.rmse:.6g}.")
-    if result.instructions_per_prediction is None:
-        pace = f"makes {result.predictions_per_second or 0:,.0f} predictions a second"
-    else:
-        pace = f"takes {result.instructions_per_prediction:,.0f} instructions a prediction"
-    terminal.emit(f"For its {asked}, it {pace}.", "bold")
+    for sentence in (*verdict(subject, [result]), *quality(result)):
+        terminal.emit(sentence)
+    terminal.emit(f"For its {asked}, it {pace(result)}.", "bold")

@@ -41,3 +41,8 @@ def anchors(page):
     texts = ("".join(child.content for child in title.children) for title in titles)
     counts = Counter(re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in texts)
     return {slug + f"-{n}" * (n > 0) for slug, count in counts.items() for n in range(count)}
+
+
+def paragraphs(page):
+    tokens = _tokens(page)
+    return [tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "paragraph_open"]

@@ -21,6 +21,11 @@ def test_links_and_anchors_resolve(page):
     assert not broken
 
 
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
+def test_no_row_is_cut_off_from_its_table(page):
+    assert not [text for text in pages.paragraphs(page) if text.startswith("|")]
+
+
 def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) <= {urlsplit(link).path for link in pages.links("README.md")}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 from watchybench.backends.table import flips, tops
 from watchybench.backends.table.emitter import Tabulation
@@ -75,11 +76,16 @@ class _Planner:
         busiest = tops.busiest_first(groups)
         large = sum(len(tree.tests) for tree in ensemble.trees) > _LARGE_TESTS
 
+        @cache
+        def tabulation(encoding: Encoding, count: int) -> Tabulation:
+            """Where the flash is the limit, several budgets for code come to the same counts."""
+            return Tabulation(ensemble, groups, encoding, leaves, set(busiest[:count]), request)
+
         def with_code(encoding: Encoding, code_bytes: float) -> Tabulation:
             """Codes as many of the busiest tests as fit these bytes, and the flash."""
             count = min(len(busiest), int(code_bytes / _BYTES_A_CODED_TEST))
             for _ in range(_SIZING_STEPS):
-                made = Tabulation(ensemble, groups, encoding, leaves, set(busiest[:count]), request)
+                made = tabulation(encoding, count)
                 # A coded test frees about half of its bytes from the records.
                 room = min(code_bytes, made.code_bytes + 2 * (self.flash - made.most_bytes))
                 if not count or (

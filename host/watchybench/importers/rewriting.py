@@ -31,6 +31,11 @@ class Cells:
     """For each old feature, its value in each cell, or NaN where it is missing."""
     is_category: bool = False
 
+    def like_missing(self) -> Bools:
+        """Says which cells, other than the last, give every old feature the value that NaN does."""
+        table = np.column_stack(list(self.values.values()))
+        return np.asarray(((table == table[-1]) | (np.isnan(table) & np.isnan(table[-1]))).all(axis=1)[:-1])
+
     def as_ranges(self) -> "Cells":
         """Returns categories whose codes count from zero as cells of a number, with unknown ones around."""
         known = len(self.starts) - 2
@@ -89,12 +94,17 @@ class Rewriter:
         self._sets: dict[int, tuple[int, ...]] = {}
         self._cuts: dict[int, list[float]] = {}
         """The thresholds of each test that has more than one."""
+        self._stand_ins: dict[int, float] = {}
+        """For each feature that has one, a number that is treated just as a missing value is."""
 
     def changes(self, cells: Cells) -> int:
         """Counts the thresholds that these cells would make."""
         return sum(len(_changes(self._old, self._nodes[i], own[:-1])[0]) for i, own in cells.values.items())
 
     def add(self, cells: Cells) -> None:
+        if not cells.is_category and (alike := cells.like_missing()).any():
+            # The highest sends a missing value right most often, which is the quicker side for it in C.
+            self._stand_ins[cells.feature] = float(cells.starts[:-1][alike][-1])
         for old_feature, values in cells.values.items():
             nodes = self._nodes[old_feature]
             # The lowest numbers go left, and an unknown category goes right.
@@ -144,7 +154,7 @@ class Rewriter:
         trees, room = trees_of(tests), copies
         for index in np.unique(old.tree_of_node[list(self._cuts)]).tolist():
             room += len(trees[index].value)
-            trees[index] = _with_ranges(tests, index, self._cuts, room)
+            trees[index] = _with_ranges(tests, index, self._cuts, self._stand_ins, room)
             room -= len(trees[index].value)
         of_sums = replace(signature, outputs=len(old.base))
         found = assemble(of_sums, trees, old.base, compares_doubles=compares_doubles)
@@ -166,11 +176,14 @@ def trees_of(forest: Forest) -> list[Tree]:
     return trees
 
 
-def _with_ranges(forest: Forest, index: int, cuts_of: Mapping[int, list[float]], room: int) -> Tree:
+def _with_ranges(
+    forest: Forest, index: int, cuts_of: Mapping[int, list[float]], stand_ins: Mapping[int, float], room: int
+) -> Tree:
     """Rebuilds one tree from the top. Each copy of a subtree drops the tests that its path has decided.
 
     A path's knowledge of a feature is its least value, the value that it lies below, and whether it may be
-    missing. The share is the part of the old node's cover that a copy is taken to get.
+    missing. The share is the part of the old node's cover that a copy is taken to get. A missing value goes
+    wherever its stand-in does, so that it needs no test of its own.
     """
     paths: list[tuple[int, dict[int, tuple[float, float, bool]], float]] = [(forest.roots[index], {}, 1.0)]
     rows: list[tuple[int, int, int, float, bool, int, float]] = []
@@ -183,15 +196,15 @@ def _with_ranges(forest: Forest, index: int, cuts_of: Mapping[int, list[float]],
                 sets[len(rows)] = forest.category_sets[node]
                 paths += [(side, known, share) for side in sides]
                 break
-            low, high, may_miss = known.get(feature, (-np.inf, np.nan, True))
+            low, high, may_miss = known.get(feature, (-np.inf, np.nan, feature not in stand_ins))
             cuts = cuts_of.get(node, [float(forest.threshold[node])])
             side, missing_side = sum(cut <= low for cut in cuts) % 2, int(not missing_left)
             inside = [cut for cut in cuts if cut > low and not cut >= high]
             if low == high or not (inside or (may_miss and side != missing_side)):
                 node = sides[missing_side if low == high else side]
                 continue
-            missing_left = side == missing_side
             threshold = inside[0] if inside else np.nan
+            missing_left = stand_ins[feature] < threshold if feature in stand_ins else side == missing_side
             below = low, threshold if inside else high, may_miss and missing_left
             rest = (threshold, high) if inside else (0.0, 0.0)
             above = *rest, may_miss and not missing_left

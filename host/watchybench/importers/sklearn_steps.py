@@ -180,8 +180,7 @@ class _Fold:
 
     def _without_band(self, cells: Cells, rewriter: Rewriter) -> tuple[Cells, tuple[float, float] | None]:
         """Makes a missing band of the numbers that are treated just as NaN is, if that saves tests."""
-        table = np.column_stack(list(cells.values.values()))
-        alike = ((table == table[-1]) | (np.isnan(table) & np.isnan(table[-1]))).all(axis=1)[:-1]
+        alike = cells.like_missing()
         if cells.is_category or alike.all() or not alike.any():
             return cells, None
         first = int(alike.argmax())
@@ -190,7 +189,7 @@ class _Fold:
         fewer = replace(cells, starts=np.delete(cells.starts, slice(first, end)), values=values)
         last = np.nextafter(self._width(cells.starts[end]), -np.inf) if end < len(alike) else np.inf
         # The bin that an imputer fills is no band: C could not move its ends to suit the user's rows.
-        is_missing = np.isnan(table[-1]).any() or last == cells.starts[first]
+        is_missing = any(np.isnan(own[-1]) for own in cells.values.values()) or last == cells.starts[first]
         if not is_missing or rewriter.changes(fewer) >= rewriter.changes(cells):
             return cells, None
         return fewer, (float(cells.starts[first]), float(last))

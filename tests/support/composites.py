@@ -103,6 +103,16 @@ PIPELINES = {
         "three",
         lambda: [columns(preprocessing.RobustScaler(), preprocessing.TargetEncoder()), xgb()],
     ),
+    "target-nested": (
+        "codes-and-words",
+        "value",
+        lambda: [
+            make_column_transformer(
+                (preprocessing.TargetEncoder(), WORDS), (ordinal(), ["gear"]), ("passthrough", ["a"])
+            ),
+            xgb("Regressor"),
+        ],
+    ),
     "objects": (
         "objects",
         "value",

@@ -40,6 +40,7 @@ def _tables():
     mixed.loc[(level > 2) & (town % 3 == 0), "colour"] = np.nan
     inputs = {
         "mixed": mixed,
+        "codes-and-words": mixed[["a", "colour", "town"]].assign(gear=size // 10 + 3 * (plain[:, 3] == 0)),
         "objects": text.assign(note=mixed["note"]).to_numpy(),
         "plain": plain,
         "holes": holes,

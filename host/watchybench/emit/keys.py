@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from watchybench.emit.tables import Tables
 from watchybench.emit.text import render
 from watchybench.ir.ensemble import Ensemble
-from watchybench.ir.grid import Grid, Slot
+from watchybench.ir.grid import Grid, Slot, keys_of
 from watchybench.machines.prices import Prices, Tally
 from watchybench.model.arrays import Ints
 
@@ -16,6 +18,8 @@ _SIDES_BYTES = 36
 _BAND_BYTES = 28
 _CODE_BYTES = 90
 _STATEMENT_BYTES = 48
+_SHORTCUT_BYTES = 20
+_RANK_BYTES = 12
 _LONGEST_SEARCH = 24 * 12
 """Searching the longest list of codes takes this many instructions."""
 
@@ -32,8 +36,16 @@ def _is_missing(bits: str, key: str, band: tuple[object, object] | None) -> str:
     return f"IS_NAN({bits})" + (f" || ({key} >= {band[0]} && {key} <= {band[1]})" if band else "")
 
 
-def key_statement(slot: Slot, target: str) -> str:
-    """Returns a C statement that makes one slot's key. A category also needs `code_functions`."""
+def _has_shortcut(slot: Slot) -> bool:
+    """Says whether a float that is one of the slot's codes is its key too, once it is cast to an integer."""
+    return bool(slot.codes) and _is_dense(slot) and not slot.is_integer and slot.band is None
+
+
+def key_statement(slot: Slot, target: str, *, quick: bool = False) -> str:
+    """Returns a C statement that makes one slot's key. A category also needs `code_functions`.
+
+    `quick` spends some bytes on a shorter way for the usual codes.
+    """
     bits = f"BITS({slot.feature})"
     missing = _is_missing(bits, f"KEY({bits})", slot.band)
     if slot.kind != "code":
@@ -42,7 +54,12 @@ def key_statement(slot: Slot, target: str) -> str:
     code = f"code_{_rounding(slot)}({bits}, {slot.codes[-1] + 1 if count else 0})"
     if not _is_dense(slot):
         code = f"find_code({code}, codes_{slot.feature}, {count})"
-    return f"{target} = {missing} ? {count + 1} : {code};"
+    key = f"{missing} ? {count + 1} : {code}"
+    if quick and _has_shortcut(slot):
+        limit = int(keys_of(np.array([count], np.float32))[0])
+        whole = f" && IS_WHOLE(x[{slot.feature}], {bits})" * (slot.spec.rounding == "exact")
+        key = f"CASTS({bits}, {limit:#x}u){whole} ? (int32_t)x[{slot.feature}] : {key}"
+    return f"{target} = ranks_{slot.feature}[{key}];" if slot.ranks else f"{target} = {key};"
 
 
 def code_functions(slots: Sequence[Slot], tables: Tables) -> str:
@@ -51,6 +68,10 @@ def code_functions(slots: Sequence[Slot], tables: Tables) -> str:
     sparse = [slot for slot in coded if not _is_dense(slot)]
     for slot in sparse:
         tables.add(f"codes_{slot.feature}", slot.codes, ("int32_t", 4))
+    for slot in coded:
+        if slot.ranks:
+            tables.add(f"ranks_{slot.feature}", slot.ranks)
+            tables.bytes += _RANK_BYTES
     roundings = sorted({_rounding(slot) for slot in coded})
     tables.bytes += _CODE_BYTES * (len(roundings) + bool(sparse))
     return render("codes.c.j2", roundings=roundings, sparse=sparse)
@@ -70,7 +91,7 @@ def needs_keys(slot: Slot) -> bool:
     return not slot.is_integer or slot.kind == "code" or slot.band is not None
 
 
-def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> str:
+def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False, quick: bool = False) -> str:
     """Returns C that defines `fill_keys(x, keys)`. Write `tables` out before it.
 
     The slots must be in a grid's order, and none may be raw.
@@ -85,6 +106,8 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
         tables.add("slot_band", [key for slot in numeric for key in slot.band or NO_BAND], ("int32_t", 4))
     size = _LOOP_BYTES + _SIDES_BYTES * any(slot.kind == "left" for slot in numeric)
     size += banded * _BAND_BYTES + len(coded) * _STATEMENT_BYTES
+    shortcuts = [slot.spec.rounding for _, slot in coded if quick and _has_shortcut(slot)]
+    size += (len(shortcuts) + shortcuts.count("exact")) * _SHORTCUT_BYTES
     return code_functions(slots, tables) + render(
         "keys.c.j2",
         place=tables.place_code("fill_keys", size),
@@ -93,7 +116,8 @@ def fill_keys(slots: Sequence[Slot], tables: Tables, *, short: bool = False) -> 
         in_order=in_order,
         missing=_is_missing("bits", "key", _BAND_OF_SLOT if banded else None),
         short=short,
-        statements=[key_statement(slot, f"keys[{index}]") for index, slot in coded],
+        shortcuts=shortcuts,
+        statements=[key_statement(slot, f"keys[{index}]", quick=quick) for index, slot in coded],
     )
 
 

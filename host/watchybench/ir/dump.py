@@ -12,7 +12,7 @@ _DEEPEST_INDENT = 40
 def condition(grid: Grid, test: int) -> str:
     """Returns the condition under which a test goes left."""
     slot = grid.slots[grid.slot_of[test]]
-    if slot.kind != "code":
+    if test < len(grid.thresholds):
         return f"x[{slot.feature}] < {grid.threshold_texts[test]}" + " or missing" * (slot.kind == "left")
     names = [*slot.codes, "other", "missing"]
     members = ", ".join(str(names[key]) for key in sorted(grid.sets[test - len(grid.thresholds)]))

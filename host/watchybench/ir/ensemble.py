@@ -9,7 +9,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ from watchybench.model.signature import Signature
 from watchybench.model.tolerance import tie_margin
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_DEEPEST_JOIN = 64
 
 Branch: TypeAlias = tuple[int, "Node", "Node"]
 """A branch is a test's number, its left child and its right child."""
@@ -135,6 +136,41 @@ def branch(test: int, left: Node, right: Node) -> Node:
     return left if isinstance(left, int) and left == right else (test, left, right)
 
 
+def _rejoined(grid: Grid, test: int, left: Node, right: Node, levels: int) -> "Node | None":
+    """Returns one tree without this test that acts as both of its sides do, if they are alike enough.
+
+    They may differ in tests of the same axis, which the test has decided on the other side.
+    """
+    if isinstance(left, int) and isinstance(right, int):
+        return left if left == right else None
+    if not levels:
+        return None
+    axis_of, join = grid.axis_of, partial(_rejoined, grid, test, levels=levels - 1)
+    low: Node | None
+    high: Node | None
+    if not isinstance(left, int) and left[0] < test and axis_of[left[0]] == axis_of[test]:
+        first, low, high = left[0], left[1], join(left[2], right)
+    elif not isinstance(right, int) and right[0] > test and axis_of[right[0]] == axis_of[test]:
+        first, low, high = right[0], join(left, right[1]), right[2]
+    elif not isinstance(left, int) and not isinstance(right, int) and left[0] == right[0]:
+        first, low, high = left[0], join(left[1], right[1]), join(left[2], right[2])
+    else:
+        return None
+    return None if low is None or high is None else branch(first, low, high)
+
+
+def _without_empty_range(grid: Grid, test: int, left: Node, right: Node) -> Node:
+    """Returns a branch, but without a range between two thresholds that have become the same test.
+
+    Such a range holds no float32. A folded Pipeline has one for the double that a scaler makes exactly zero,
+    if XGBoost takes that zero as missing. The two sides of the range are then copies of one subtree.
+    """
+    if isinstance(right, int) or right[0] != test:
+        return branch(test, left, right)
+    joined = _rejoined(grid, test, left, right[2], _DEEPEST_JOIN)
+    return branch(test, left, right[2]) if joined is None else joined
+
+
 def graft(grid: Grid, first: Node, second: Node) -> Node:
     """Returns one tree that gives the sum of two.
 
@@ -199,16 +235,23 @@ def _as_integers(lanes: Lanes, leaves: Doubles) -> list[int]:
     return [distinct[row] for row in rows]
 
 
-def lower(forest: Forest, fixed: FixedPoint | None = None, raw_features: Collection[int] = ()) -> Ensemble:
-    """Makes the ensemble of a forest. `raw_features` get "raw" slots: see `Slot.kind`."""
-    grid, fixed = grid_of(forest, raw_features), fixed or quantise(forest)
+def lower(
+    forest: Forest,
+    fixed: FixedPoint | None = None,
+    raw_features: Collection[int] = (),
+    *,
+    ranks: bool = False,
+) -> Ensemble:
+    """Makes the ensemble of a forest. For `raw_features` see `Slot.kind`, and for `ranks` see `grid_of`."""
+    grid, fixed = grid_of(forest, raw_features, ranks=ranks), fixed or quantise(forest)
     reach = abs(fixed.leaves).max(initial=1) * (forest.trees + 1) + abs(fixed.base).max()
     lanes = Lanes(forest.width, int(reach).bit_length() + 3)
     built: list[Node] = [*_as_integers(lanes, fixed.leaves)]
     inner = np.flatnonzero(forest.feature != LEAF)[::-1]
-    columns = (inner, grid.node_test[inner], forest.left[inner], forest.right[inner])
+    sides = np.where(grid.node_swapped, [forest.right, forest.left], [forest.left, forest.right])
+    columns = (inner, grid.node_test[inner], *sides[:, inner])
     for node, test, left, right in zip(*(column.tolist() for column in columns), strict=True):
-        built[node] = branch(test, built[left], built[right])
+        built[node] = _without_empty_range(grid, test, built[left], built[right])
     trees = map(Tree, (built[root] for root in forest.roots), forest.tree_output.tolist())
     base = tuple(map(int, fixed.base))
     return Ensemble(forest.signature, grid, fixed, lanes, base, (), tie_margin(forest)).with_trees(trees)

@@ -10,12 +10,13 @@
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from watchybench.ir.nested_sets import Keys, order_of
 from watchybench.model import evaluate
 from watchybench.model.arrays import Bools, Ints, Rows
 from watchybench.model.forest import LEAF, Forest
@@ -59,32 +60,36 @@ class Slot:
     """A category's key is its index here. Any other value's is the length, and a missing value's is next."""
     is_integer: bool = False
     """Whether the row holds an integer here, and not a float."""
+    ranks: tuple[int, ...] = ()
+    """Where given, a category's key is looked up here in turn, and the result is compared as a number is."""
 
     @property
     def band(self) -> tuple[int, int] | None:
-        """Some numbers may count as missing. These are their lowest and highest keys."""
+        """Some numbers may count as missing. These are their lowest and highest keys, if any has a key."""
         if self.spec.missing_band is None:
             return None
         if self.is_integer:
             return int(self.spec.missing_band[0]), int(self.spec.missing_band[1])
         low, negated_high = threshold_keys(np.array(self.spec.missing_band) * [1, -1]).tolist()
-        return low, -1 - negated_high
+        return (low, -1 - negated_high) if low + negated_high < 0 else None
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     slots: tuple[Slot, ...]
-    """They are sorted by kind: raw, right, left, and then code."""
+    """They are sorted by kind: raw, right, left, and then code, where those with ranks come first."""
     axis_slot: Ints
     """This is each axis's slot. The numeric axes come first, and have the same numbers as their slots."""
     first_test: Ints
     """This is each axis's first test. One more entry holds the number of tests."""
     thresholds: Ints
     """Each numeric test sends this key, and all higher ones, right."""
-    sets: tuple[frozenset[int], ...]
+    sets: tuple[Keys, ...]
     """Each of the remaining tests sends these keys left."""
     node_test: Ints
     """This is the test at each node of the forest, or LEAF."""
+    node_swapped: Bools
+    """At these nodes, the test sends left what the forest sends right. Only a test of ranks may do so."""
     takes_integers: bool = False
     """This says whether a row holds int16 values, and not floats."""
 
@@ -119,12 +124,11 @@ class Grid:
     @cached_property
     def threshold_texts(self) -> list[str]:
         """Each numeric test's threshold is written here as the shortest decimal of its float32."""
-        if self.takes_integers:
-            return list(map(str, self.thresholds.tolist()))
         bits = np.where(self.thresholds < 0, self.thresholds ^ HIGHEST_KEY, self.thresholds)
-        values = bits.astype(np.int32).view(np.float32)
-        values[self.thresholds == -1] = 0
-        return list(map(str, values))
+        floats = np.where(self.thresholds == -1, 0, bits).astype(np.int32).view(np.float32)
+        values = self.thresholds if self.takes_integers else floats
+        tests = zip(self.slot_of, self.thresholds.tolist(), map(str, values), strict=False)
+        return [f"rank {key}" if self.slots[slot].ranks else text for slot, key, text in tests]
 
     def set_bytes(self, test: int) -> int:
         """Returns a set's size, with a bit for each code, one for other values and one for missing ones."""
@@ -152,7 +156,8 @@ class Grid:
         if slot.kind == "code":
             codes = evaluate.codes(slot.spec, np.where(missing, 0, values).astype(np.float64))
             known = np.where(np.isin(codes, slot.codes), np.searchsorted(slot.codes, codes), len(slot.codes))
-            return np.where(missing, len(slot.codes) + 1, known)
+            keys = np.where(missing, len(slot.codes) + 1, known)
+            return np.take(slot.ranks, keys) if slot.ranks else keys
         if slot.kind == "raw":
             return keys
         return np.where(missing, LOWEST_KEY if slot.kind == "left" else HIGHEST_KEY, keys)
@@ -186,36 +191,58 @@ def _code_slot(forest: Forest, feature: int, nodes: list[int]) -> Slot:
     return Slot(feature, "code", forest.signature.features[feature], tuple(listed), is_integer)
 
 
-def grid_of(forest: Forest, raw_features: Collection[int] = ()) -> Grid:
+def _set_slots(forest: Forest) -> list[tuple[Slot, dict[int, Keys]]]:
+    """Returns the slot of each category, with the keys that each of its nodes sends left."""
+    by_feature: dict[int, list[int]] = {}
+    for node in sorted(forest.category_sets):
+        by_feature.setdefault(int(forest.feature[node]), []).append(node)
+    found = []
+    for index, nodes in sorted(by_feature.items()):
+        slot = _code_slot(forest, index, nodes)
+        key_of = {code: key for key, code in enumerate(slot.codes)}
+        lefts = {}
+        for node in nodes:
+            missing = [len(slot.codes) + 1] if forest.missing_left[node] else []
+            lefts[node] = frozenset([key_of[code] for code in forest.category_sets[node]] + missing)
+        found.append((slot, lefts))
+    return found
+
+
+def grid_of(forest: Forest, raw_features: Collection[int] = (), *, ranks: bool = False) -> Grid:
+    """With `ranks`, each category whose sets are nested is compared by its rank: see `nested_sets`."""
     features = forest.signature.features
     numeric = by_threshold(forest)
-    feature = forest.feature[numeric].astype(np.int64)
-    kind = np.where(np.isin(feature, list(raw_features)), 0, 1 + forest.missing_left[numeric])
-    slot_id = kind * len(features) + feature
-    integers, thresholds = takes_int16(forest.signature), forest.threshold[numeric]
-    keys = thresholds.astype(np.int64) if integers else threshold_keys(thresholds)
-    distinct, test = np.unique((slot_id << 32) + keys - LOWEST_KEY, return_inverse=True)
+    integers = takes_int16(forest.signature)
+    kind = np.where(np.isin(forest.feature, list(raw_features)), 0, 1 + forest.missing_left)
+    keys, swapped = np.zeros(forest.nodes, np.int64), np.zeros(forest.nodes, dtype=bool)
+    thresholds = forest.threshold[numeric]
+    keys[numeric] = thresholds.astype(np.int64) if integers else threshold_keys(thresholds)
+    ranked, by_set = [], []
+    for slot, lefts in _set_slots(forest):
+        if order := ranks and order_of(lefts.values(), len(slot.codes) + 2):
+            ranked.append(replace(slot, ranks=order.ranks))
+            for node, left in lefts.items():
+                keys[node], swapped[node] = order.tests[left]
+                numeric[node], kind[node] = True, len(_NUMERIC_KINDS)
+        else:
+            by_set.append((slot, lefts))
+
+    slot_id = kind[numeric] * len(features) + forest.feature[numeric].astype(np.int64)
+    distinct, test = np.unique((slot_id << 32) + keys[numeric] - LOWEST_KEY, return_inverse=True)
     slot_ids, first_test = np.unique(distinct >> 32, return_index=True)
     slots = [
         Slot(index, _NUMERIC_KINDS[number], features[index], is_integer=integers)
         for number, index in (divmod(each, len(features)) for each in slot_ids.tolist())
-    ]
+        if number < len(_NUMERIC_KINDS)
+    ] + ranked
     node_test = np.full(forest.nodes, LEAF, dtype=np.int64)
     node_test[numeric] = test
 
-    by_feature: dict[int, list[int]] = {}
-    for node in sorted(forest.category_sets):
-        by_feature.setdefault(int(forest.feature[node]), []).append(node)
     axis_slot = list(range(len(slots)))
-    set_tests: dict[tuple[int, frozenset[int]], int] = {}
-    for index, nodes in sorted(by_feature.items()):
-        slot = _code_slot(forest, index, nodes)
-        key_of = {code: key for key, code in enumerate(slot.codes)}
-        for node in nodes:
-            left = {key_of[code] for code in forest.category_sets[node]}
-            left |= {len(slot.codes) + 1} if forest.missing_left[node] else set()
-            fresh = len(distinct) + len(set_tests)
-            node_test[node] = set_tests.setdefault((len(slots), frozenset(left)), fresh)
+    set_tests: dict[tuple[int, Keys], int] = {}
+    for slot, lefts in by_set:
+        for node, left in lefts.items():
+            node_test[node] = set_tests.setdefault((len(slots), left), len(distinct) + len(set_tests))
         slots.append(slot)
     return Grid(
         slots=tuple(slots),
@@ -224,5 +251,6 @@ def grid_of(forest: Forest, raw_features: Collection[int] = ()) -> Grid:
         thresholds=(distinct & 0xFFFFFFFF) + LOWEST_KEY,
         sets=tuple(left for _, left in set_tests),
         node_test=node_test,
+        node_swapped=swapped,
         takes_integers=integers,
     )

@@ -13,7 +13,7 @@ from enum import Enum, auto
 import numpy as np
 
 from watchybench.emit.keys import needs_keys
-from watchybench.ir.grid import Grid, by_threshold
+from watchybench.ir.grid import Grid, Slot, by_threshold
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.narrowing import float32_thresholds
@@ -42,7 +42,7 @@ def raw_features(forest: Forest, rows: Rows) -> list[int]:
     features = forest.signature.features
     leftward = np.unique(forest.feature[(forest.feature != LEAF) & forest.missing_left])
     seldom = leftward[np.isnan(rows[:, leftward]).mean(axis=0) <= _RARE]
-    return [index for index in seldom.tolist() if not features[index].missing_band]
+    return [index for index in seldom.tolist() if Slot(index, "raw", features[index]).band is None]
 
 
 def slot_access(grid: Grid, rows: Rows) -> tuple[SlotAccess, ...]:

@@ -11,6 +11,7 @@ from support.instruction_sets import answers, lacking
 from support.rows import edge_rows
 from watchybench import exactness, importers
 from watchybench.backends.vector import costs, planner
+from watchybench.backends.vector.chase import Chase
 from watchybench.backends.vector.levels import Levels
 from watchybench.backends.vector.masks import Cells, Leaves, Rules
 from watchybench.backends.vector.plan import Scans
@@ -55,6 +56,17 @@ def bushy_forest():
     return RandomForestRegressor(20, max_depth=6, random_state=0).fit(*table())
 
 
+def uneven_forest():
+    """Its trees range from stumps to some that are deep and must be split."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    x, y = table()
+    forest = RandomForestRegressor(warm_start=True, random_state=0)
+    for trees, leaves in (3, 2), (8, 9), (30, 60), (35, 200):
+        forest.set_params(n_estimators=trees, max_leaf_nodes=leaves).fit(x, y)
+    return forest
+
+
 def unpruned_forest():
     from sklearn.ensemble import RandomForestClassifier
 
@@ -66,7 +78,7 @@ def shallow_forest():
     from sklearn.ensemble import RandomForestClassifier
 
     x, y = table(3)
-    return RandomForestClassifier(70, max_depth=4, random_state=0).fit(x, np.digitize(y, [-1, 1]))
+    return RandomForestClassifier(131, max_depth=4, random_state=0).fit(x, np.digitize(y, [-1, 1]))
 
 
 def stumps(values, thresholds):
@@ -107,6 +119,10 @@ CASES = {
         "avx512, avx2 sanitized, default, neon",
     ),
     "levels in a loop, to vectors": (shallow_forest, None, Levels, "avx512 sanitized, avx2"),
+    "levels of unlike depths": (uneven_forest, None, Levels, "avx512 sanitized, avx2, default, neon"),
+    "chases": (mixed, 0.0, Chase, "avx512, avx512 sanitized, avx2"),
+    "chases through several tables": (uneven_forest, None, Chase, "avx512, avx512 sanitized"),
+    "chases in groups, to vectors": (shallow_forest, None, Chase, "avx512 sanitized"),
     "scans": (mixed, 0.0, Scans, "avx512 sanitized, avx2, ssse3 sanitized, default, neon"),
     "long steps": (bushy_forest, None, Scans, "avx512 sanitized, avx2"),
     "scans of many features": (
@@ -153,7 +169,12 @@ def test_kernel(case, monkeypatch, tmp_path):
         case, "int32_t"
     )
     assert case != "oblivious" or plan.batch.oblivious
-    assert case != "long steps" or plan.row.step == 6
+    assert case != "long steps" or plan.row.step == 4
+    assert case != "levels in a loop, to vectors" or not plan.row.spelt_out
+    assert case != "levels of unlike depths" or len(set(plan.row.depths)) > 1
+    assert case != "chases through several tables" or max(map(len, plan.row.groups[0])) > 2
+    assert case != "chases in groups, to vectors" or len(plan.row.groups) > 1
+    assert not isinstance(plan.narrow_row, Chase)
 
     program, rows = generate(trained.model, Request(board("native"))), edge_rows(trained.model, 1100)
     expected = exactness.expect(trained, rows)

@@ -6,6 +6,7 @@ vectors, each with its own price list. The prices of batches and walks lie betwe
 
 from collections.abc import Iterable
 
+from watchybench.backends.vector.chase import Chase
 from watchybench.backends.vector.columns import ByteColumns
 from watchybench.backends.vector.levels import Levels
 from watchybench.backends.vector.masks import CHUNK, Cells, Masks, Rules
@@ -25,6 +26,8 @@ _CELLS_IN_A_LOOP = 0.75
 _CHAIN, _CHAIN_LINK = 6, 2
 """A step of a scan waits this many cycles for a comparison, and then this many for each of its tests."""
 _ONE_COMPARISON_RANKS = 17
+_NEAR_BYTES = 96 * 1024
+"""In a larger table of levels, the nodes that rows mostly visit no longer fit the first cache."""
 
 
 def _walk_tally(depths: Iterable[float], slots: int = 0) -> Tally:
@@ -84,12 +87,28 @@ def _masks_tally(masks: Masks, outputs: int, width: int) -> Tally:
     return tally
 
 
-def _scan_tally(scans: Scans, outputs: int, width: int, vectors: str) -> Tally:
-    tally, columns, prices = Tally(), scans.columns, _PRICES[vectors]
-    heights = [max(len(tree.tests) for tree in group) for group in scans.groups]
+def _bytes_tally(form: Scans | Chase, outputs: int, width: int) -> Tally:
+    """Counts the ranking and the leaves, which scans and chases share."""
+    tally, columns = Tally(), form.columns
     tally.add("ranked_piece", len(columns.piece_heights))
     tally.add("limit", sum(columns.piece_heights))
     tally.add("set", len(columns.sets))
+    tally.add("leaf", width * len(form.trees))
+    tally.add("output", outputs)
+    return tally
+
+
+def _chase_tally(chase: Chase, outputs: int, width: int) -> Tally:
+    tally = _bytes_tally(chase, outputs, width)
+    tally.add("links", chase.vectors)
+    tally.add("piece", chase.vectors * chase.columns.pieces)
+    tally.add("descent", sum(map(len, chase.groups)))
+    return tally
+
+
+def _scan_tally(scans: Scans, outputs: int, width: int, vectors: str) -> Tally:
+    tally, columns, prices = _bytes_tally(scans, outputs, width), scans.columns, _PRICES[vectors]
+    heights = [max(len(tree.tests) for tree in group) for group in scans.groups]
     tally.add("test", sum(heights))
     tally.add("piece", sum(heights) * columns.pieces)
     work = prices["test"].instructions + prices["piece"].instructions * columns.pieces
@@ -98,16 +117,15 @@ def _scan_tally(scans: Scans, outputs: int, width: int, vectors: str) -> Tally:
         wait = (_CHAIN + _CHAIN_LINK) / scans.step + _CHAIN_LINK / 2
     # The first few steps overlap with the ranking, and with the rows before and after.
     tally.add("stall", max(0, wait - work) * sum(max(0, height - 4) for height in heights) / 2)
-    tally.add("leaf", width * len(scans.trees))
-    tally.add("output", outputs)
     return tally
 
 
 def _levels_tally(levels: Levels, outputs: int, width: int) -> Tally:
     tally = Tally()
     tally.add("level_key", levels.keys)
-    tally.add("level_step", levels.walks * (levels.depth - levels.spelt_out))
-    tally.add("leaf", width * levels.walks)
+    tally.add("level_step", levels.steps - levels.walks * levels.spelt_out)
+    tally.add("far_level_step", levels.steps * (levels.table_bytes > _NEAR_BYTES))
+    tally.add("leaf", width * levels.walks * (1 if levels.spelt_out else 2))
     tally.add("output", outputs)
     return tally
 
@@ -115,6 +133,8 @@ def _levels_tally(levels: Levels, outputs: int, width: int) -> Tally:
 def _row_tally(form: RowForm, outputs: int, width: int, vectors: str) -> Tally:
     if isinstance(form, Scans):
         return _scan_tally(form, outputs, width, vectors)
+    if isinstance(form, Chase):
+        return _chase_tally(form, outputs, width)
     if isinstance(form, Levels):
         return _levels_tally(form, outputs, width)
     return _masks_tally(form, outputs, width)

@@ -1,8 +1,9 @@
-"""Writes the tables that kernels/row_scan.c and kernels/batch_scan.c read."""
+"""Writes the tables that kernels/row_bytes.c, row_scan.c, row_chase.c and batch_scan.c read."""
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 
+from watchybench.backends.vector.chase import Chase
 from watchybench.backends.vector.columns import PIECE, ByteColumns, pieces_for
 from watchybench.backends.vector.plan import GROUP, Scans
 from watchybench.backends.vector.planner import NARROW_REACH, reach
@@ -63,12 +64,18 @@ def _add_sets(kernel: Kernel, grid: Grid, sets: Sequence[int]) -> None:
         )
 
 
+def _row_places(columns: ByteColumns) -> dict[int, tuple[int, int]]:
+    """Returns the two bytes of each test for a single row: its column and its limit."""
+    places = columns.places(PIECE * pieces_for(len(columns.numeric))) | {IDLE: (0, 255)}
+    return {test: (_signed(column), place - _BIAS) for test, (column, place) in places.items()}
+
+
 def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
     """Returns the table `row_tests`, and each group's height.
 
     A short tree is padded with idle tests: before its own if it is oblivious, and after them otherwise.
     """
-    places = scans.columns.places(PIECE * pieces_for(len(scans.columns.numeric))) | {IDLE: (0, 255)}
+    places = _row_places(scans.columns)
     table, heights = [], []
     for group in scans.groups:
         heights.append(height := max(len(tree.tests) for tree in group))
@@ -77,7 +84,7 @@ def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
             idle = (IDLE,) * (height - len(tree.tests))
             lane = []
             for n, test in enumerate(idle + tree.tests if scans.oblivious else tree.tests + idle):
-                lane += [_signed(places[test][0]), places[test][1] - _BIAS]
+                lane += places[test]
                 if not scans.oblivious:
                     lane.append(_signed(tree.divides[n]) if n < len(tree.divides) else 0)
             lanes.append(lane)
@@ -85,28 +92,29 @@ def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
     return table, heights
 
 
-def _add_row_leaves(kernel: Kernel, ensemble: Ensemble, trees: list[Scan]) -> None:
+def _add_row_leaves(kernel: Kernel, ensemble: Ensemble, trees: list[tuple[int, Sequence[int]]]) -> None:
+    """Each tree is its output and its leaves."""
+    kernel.values["TREES"] = len(trees)
     width, outputs = ensemble.lanes.width, ensemble.signature.outputs
-    leaves = (ensemble.lanes.split(leaf) for tree in trees for leaf in tree.leaves)
+    leaves = (ensemble.lanes.split(leaf) for _, own in trees for leaf in own)
     kernel.words("row_leaves", [value for leaf in leaves for value in leaf])
-    firsts = list(accumulate((len(tree.leaves) for tree in trees[:-1]), initial=0))
+    firsts = list(accumulate((len(own) for _, own in trees[:-1]), initial=0))
     if len(trees) * width > _UNROLLED_VALUES:
         kernel.tables.add("first_leaf", firsts)
         counts = [0] * (outputs // width)
-        for tree in trees:
-            counts[tree.output // width] += 1
+        for output, _ in trees:
+            counts[output // width] += 1
         kernel.tables.add("output_end", list(accumulate(counts)), ("int32_t", 4))
         return
     kernel.values["ADD_LEAVES"] = long_macro(
-        f"sums[{tree.output + i}] += row_leaves[{first * width + i} + (size_t){width} * leaf[{n}]];"
-        for n, (tree, first) in enumerate(zip(trees, firsts, strict=True))
+        f"sums[{output + i}] += row_leaves[{first * width + i} + (size_t){width} * leaf[{n}]];"
+        for n, ((output, _), first) in enumerate(zip(trees, firsts, strict=True))
         for i in range(width)
     )
 
 
-def row(ensemble: Ensemble, scans: Scans) -> Kernel:
-    kernel, grid, columns = Kernel(), ensemble.grid, scans.columns
-    heights = columns.piece_heights
+def _add_row_ranks(kernel: Kernel, ensemble: Ensemble, columns: ByteColumns) -> None:
+    grid, heights = ensemble.grid, columns.piece_heights
     spare = PIECE * max(1, len(heights)) - len(columns.numeric)
     slots = _slots(grid, columns) + [Slot(0, "right", ensemble.signature.features[0])] * spare
     numeric = [*columns.numeric, *[()] * spare]
@@ -119,17 +127,43 @@ def row(ensemble: Ensemble, scans: Scans) -> Kernel:
     kernel.words("column_limits", limits)
     kernel.tables.add("piece_limits", heights)
     _add_sets(kernel, grid, columns.sets)
+    kernel.values |= {"NUMERIC_PIECES": len(heights), "PIECES": columns.pieces, "LIMITS": sum(heights)}
+
+
+def row(ensemble: Ensemble, scans: Scans) -> Kernel:
+    kernel = Kernel()
+    _add_row_ranks(kernel, ensemble, scans.columns)
     table, group_tests = _row_tests(scans)
     kernel.tables.add("row_tests", table, ("ALIGNED int8_t", 1))
     kernel.tables.add("group_tests", group_tests)
-    kernel.values |= {
-        "TREES": len(scans.trees),
-        "OBLIVIOUS": scans.oblivious,
-        "STEP": scans.step,
-        "NUMERIC_PIECES": len(heights),
-        "PIECES": columns.pieces,
-    }
-    _add_row_leaves(kernel, ensemble, scans.trees)
+    kernel.values |= {"OBLIVIOUS": scans.oblivious, "STEP": scans.step}
+    _add_row_leaves(kernel, ensemble, [(tree.output, tree.leaves) for tree in scans.trees])
+    return kernel
+
+
+def chase(ensemble: Ensemble, form: Chase) -> Kernel:
+    kernel, places = Kernel(), _row_places(form.columns)
+    _add_row_ranks(kernel, ensemble, form.columns)
+    nodes: list[tuple[int, int, int]] = []
+    lanes: list[int] = []
+    lines = []
+    for number, group in enumerate(form.groups):
+        for depth, level in enumerate(group):
+            for table in level:
+                vector, how = len(nodes) // GROUP, "ONE" if table.vectors == 1 else "TWO"
+                lines.append(f"{how}({len(lanes)}, {vector})" if depth else f"ROOTS({vector})")
+                lanes.append(table.lanes)
+                nodes += table.nodes + [(IDLE, 0, 0)] * (-len(table.nodes) % GROUP)
+            lines += ["DESCEND"] if depth else []
+        lines.append(f"FINISH({number})")
+    records = [(*places[test], _signed(left), _signed(right)) for test, left, right in nodes]
+    vectors = (zip(*records[first : first + GROUP], strict=True) for first in range(0, len(records), GROUP))
+    tests = [byte for vector in vectors for across in vector for byte in across]
+    kernel.tables.add("row_tests", tests, ("ALIGNED int8_t", 1))
+    kernel.tables.add("table_lanes", lanes, ("uint64_t", 8))
+    kernel.values["CHASE"] = long_macro(lines)
+    outputs = (tree.output for tree in form.trees)
+    _add_row_leaves(kernel, ensemble, list(zip(outputs, form.leaves, strict=True)))
     return kernel
 
 

@@ -5,6 +5,7 @@ import textwrap
 
 from watchybench import progress
 from watchybench.backends.vector import costs, emit_masks, emit_scans, emit_walks, levels, planner
+from watchybench.backends.vector.chase import Chase
 from watchybench.backends.vector.explain import explain
 from watchybench.backends.vector.masks import Cells
 from watchybench.backends.vector.plan import RowForm, Scans, VectorPlan
@@ -72,7 +73,10 @@ class _Writer:
     def _row_kernel(self, form: RowForm) -> tuple[str, int]:
         if isinstance(form, Scans):
             kernel = emit_scans.row(self.ensemble, form)
-            return kernel.text("row_scan.c"), kernel.tables.bytes
+            return kernel.text("row_bytes.c", "row_scan.c"), kernel.tables.bytes
+        if isinstance(form, Chase):
+            kernel = emit_scans.chase(self.ensemble, form)
+            return kernel.text("row_bytes.c", "row_chase.c"), kernel.tables.bytes
         if isinstance(form, levels.Levels):
             kernel = levels.kernel(form)
             return kernel.text("row_levels.c"), kernel.tables.bytes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from watchybench.backends.vector.chase import Chase
 from watchybench.backends.vector.levels import Levels
 from watchybench.backends.vector.masks import Cells, Leaves, Rules
 from watchybench.backends.vector.plan import RowForm, Scans, VectorPlan
@@ -17,7 +18,9 @@ def _one_row(form: RowForm | None) -> str:
         case Leaves() as leaves:
             return f"ranks {len(leaves.axes)} values, and finds its leaves in {len(leaves.trees):,} bit masks"
         case Levels() as levels:
-            return f"takes {levels.depth} steps in each of {len(levels.trees):,} trees, with no branch"
+            return f"walks {len(levels.trees):,} trees in step, {levels.abreast} at a time, with no branch"
+        case Chase() as chase:
+            return f"makes every test of {len(chase.trees):,} trees, and follows 64 trees' links at a time"
         case Scans() as scans:
             return f"scans {len(scans.trees):,} trees, 64 at a time, where the CPU can shuffle bytes"
     return "walks those trees side by side"

@@ -1,21 +1,24 @@
-"""Shallow trees as one heap, in which a walk finds its next node by arithmetic alone.
+"""Trees that are walked in step, a level at a time, with nothing but two loads, an addition and a shift.
 
-Every tree is filled out to the same depth. With `n` trees the roots are nodes `n` to `2n - 1`, and the
-children of node `i` are `2i` and `2i + 1`. So one level of all trees lies together, with the leaves last.
+A node is one 64-bit word. From the top it holds 16 bits for the place of its left child, 32 for the
+complement of its limit, and 16 for the number of its key. A key is added in line with the limit. So the sum
+carries into the place exactly when the key is above the limit, and the right child lies just after the left.
+
+A leaf is its own left child. Its key is a spare one that is always zero, so its limit can hold its value.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from watchybench.backends.vector.source import Kernel
+from watchybench.emit.keys import NO_BAND
 from watchybench.ir.ensemble import Ensemble, Node, Tree
 from watchybench.ir.grid import HIGHEST_KEY, LOWEST_KEY
 
-_MOST_ABREAST = 12
-"""This many walks fit the registers of x86-64."""
-_MOST_SPELT_OUT = 64
-_NEVER_PASSED = 2**32 - 1
-_NO_BAND = (HIGHEST_KEY, LOWEST_KEY)
+MOST_GROUP_NODES = 2**16
+_MOST_ABREAST = 16
+"""A step waits long for its loads, so it pays to take a few more walks than x86-64 has registers for."""
+_MOST_SPELT_OUT = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,23 +28,37 @@ class Levels:
     ensemble: Ensemble
     trees: list[Tree]
 
-    @cached_property
-    def depth(self) -> int:
-        return max(tree.depth for tree in self.trees)
-
     @property
     def abreast(self) -> int:
         """This many trees are walked together."""
         return -(-len(self.trees) // -(-len(self.trees) // _MOST_ABREAST))
 
+    @cached_property
+    def groups(self) -> list[list[Tree]]:
+        """Trees of like depth go together. Lone leaves of zero fill up the shallowest group."""
+        spare = [Tree(0, 0)] * (-len(self.trees) % self.abreast)
+        trees = spare + sorted(self.trees, key=lambda tree: tree.depth)
+        return [trees[first : first + self.abreast] for first in range(0, len(trees), self.abreast)]
+
+    @property
+    def depths(self) -> list[int]:
+        return [group[-1].depth for group in self.groups]
+
+    @cached_property
+    def group_nodes(self) -> list[int]:
+        return [sum(2 * len(tree.tests) + 1 for tree in group) for group in self.groups]
+
     @property
     def walks(self) -> int:
-        """The last trees are joined by empty ones, to fill their group."""
-        return -(-len(self.trees) // self.abreast) * self.abreast
+        return self.abreast * len(self.groups)
+
+    @property
+    def steps(self) -> int:
+        return self.abreast * sum(self.depths)
 
     @property
     def spelt_out(self) -> bool:
-        """Says whether each walk has code of its own, in which its root's test is a constant."""
+        """Says whether each group has code of its own, in which its roots and outputs are constants."""
         return self.walks <= _MOST_SPELT_OUT
 
     @cached_property
@@ -55,34 +72,45 @@ class Levels:
 
     @property
     def table_bytes(self) -> int:
-        return (self.walks << self.depth) * (6 + 4 * self.ensemble.lanes.width)
+        width = self.ensemble.lanes.width
+        return sum(self.group_nodes) * (8 + 2 * width * (width > 1))
 
 
 def kernel(form: Levels) -> Kernel:
     """Writes the tables that kernels/row_levels.c reads."""
     result, ensemble, grid = Kernel(), form.ensemble, form.ensemble.grid
-    features, spare = len(ensemble.signature.features), form.walks - len(form.trees)
+    features = len(ensemble.signature.features)
     slots = [slot for slot in grid.slots if slot.kind != "code"]
-    key_of_slot = [form.sides.index(slot.kind) * features + slot.feature for slot in slots]
-    limit_of = (grid.thresholds - 1 - LOWEST_KEY).tolist()
-    level: list[Node] = [*(tree.root for tree in form.trees), *[0] * spare]
-    keys, limits = [0] * form.walks, [0] * form.walks
-    for _ in range(form.depth):
-        keys += (0 if isinstance(node, int) else key_of_slot[grid.slot_of[node[0]]] for node in level)
-        limits += (_NEVER_PASSED if isinstance(node, int) else limit_of[node[0]] for node in level)
-        level = [child for node in level for child in ((node, 0) if isinstance(node, int) else node[1:])]
-    result.tables.add("node_key", keys)
-    result.tables.add("node_limit", limits, ("uint32_t", 4))
-    leaves = (leaf for leaf in level if isinstance(leaf, int))
-    result.words("row_leaves", [value for leaf in leaves for value in ensemble.lanes.split(leaf)])
-    result.tables.add("tree_output", [tree.output for tree in form.trees] + [0] * spare)
+    key_of_slot = [1 + form.sides.index(slot.kind) * features + slot.feature for slot in slots]
+    complement_of = (HIGHEST_KEY + 1 - grid.thresholds).tolist()
+    words: list[int] = []
+    values: list[int] = []
+    firsts = []
+    for group in form.groups:
+        firsts.append(len(words))
+        nodes: list[Node] = [tree.root for tree in group]
+        for place, node in enumerate(nodes):
+            if not isinstance(node, int):
+                child, limit, key = len(nodes), complement_of[node[0]], key_of_slot[grid.slot_of[node[0]]]
+                nodes += node[1:]
+            elif ensemble.lanes.width == 1:
+                child, limit, key = place, node % 2**32, 0
+            else:
+                child, limit, key = place, len(values), 0
+                values += ensemble.lanes.split(node)
+            words.append(child << 48 | limit << 16 | key)
+    result.tables.add("nodes", words, ("uint64_t", 8))
+    if values:
+        result.words("row_leaves", values)
+    result.tables.add("first_node", firsts)
+    result.tables.add("group_depth", form.depths)
+    result.tables.add("tree_output", [tree.output for group in form.groups for tree in group])
     result.words("side_missing", [LOWEST_KEY if side == "left" else HIGHEST_KEY for side in form.sides])
     bands = {slot.feature: slot.band for slot in slots if slot.band}
     for end, name in enumerate(("band_low", "band_high") if bands else ()):
-        result.words(name, [bands.get(feature, _NO_BAND)[end] for feature in range(max(features, 16))])
+        result.words(name, [bands.get(feature, NO_BAND)[end] for feature in range(max(features, 16))])
     result.values |= {
-        "TREES": form.walks,
-        "DEPTH": form.depth,
+        "GROUPS": len(form.groups),
         "ABREAST": form.abreast,
         "SPELT_OUT": form.spelt_out,
         "SIDES": len(form.sides),

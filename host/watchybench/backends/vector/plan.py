@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from watchybench.backends.vector.chase import Chase
 from watchybench.backends.vector.columns import ByteColumns
 from watchybench.backends.vector.levels import Levels
 from watchybench.backends.vector.masks import Masks
@@ -29,7 +30,7 @@ class Scans:
         return [self.trees[first : first + GROUP] for first in range(0, len(self.trees), GROUP)]
 
 
-RowForm = Scans | Masks | Levels
+RowForm = Scans | Chase | Masks | Levels
 
 
 @dataclass(frozen=True, eq=False)

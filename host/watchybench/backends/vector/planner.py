@@ -4,11 +4,11 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
-from watchybench.backends.vector import columns, costs, masks, scan
+from watchybench.backends.vector import chase, columns, costs, masks, scan
 from watchybench.backends.vector.columns import ByteColumns
-from watchybench.backends.vector.levels import Levels
+from watchybench.backends.vector.levels import MOST_GROUP_NODES, Levels
 from watchybench.backends.vector.plan import GROUP, RowForm, Scans, VectorPlan
 from watchybench.backends.vector.scan import Scan
 from watchybench.ir.ensemble import Ensemble, Tree, lower
@@ -24,6 +24,8 @@ _LEAST_SCAN_CYCLES = 70
 _MOST_PIECES = 16
 _MOST_ROW_TREES = 16384
 """There is a limit because each tree takes a byte of stack."""
+_MOST_CHASED_TESTS = 6000
+"""A chase beats a scan only while its tables stay in the first cache."""
 _BLOCK_STACK = 40 * 1024
 _BLOCKS = (512, 256, 128, 64)
 _MOST_TABLE_BYTES = 1280 * 1024
@@ -34,7 +36,7 @@ _MOST_MASKED_VALUES = 1024
 _MOST_RANKS = 273
 """Two comparisons with 16 thresholds each can tell this many ranks apart."""
 _MOST_LEVEL_KEYS = 2048
-"""There is a limit because each key takes four bytes of stack."""
+"""There is a limit because each key takes eight bytes of stack."""
 _SURE_GAIN = 2
 """A batch is scanned only if single rows would cost this many times as much, since CPUs differ."""
 _JOINED_TESTS = 5000
@@ -91,14 +93,20 @@ class _Scanner:
     def _split(self, most: int) -> list[Tree]:
         return [part for tree in self.whole for part in scan.split(tree, most)]
 
-    def _row_shapes(self) -> Iterator[tuple[list[Scan], int]]:
-        if self.oblivious:
-            yield _by_size(self.oblivious), 1
-            return
+    @cached_property
+    def _joined(self) -> list[list[Tree]]:
+        """These are the trees as they are, and then with more and more of the small ones joined."""
         forests = [self.trees]
         for most in sorted({self.tallest, 7, 15, 31}) if self.joins else ():
             if most >= self.tallest:
                 forests.append(join_for_speed(self.grid, forests[-1], most, most))
+        return forests
+
+    def _row_shapes(self) -> Iterator[tuple[list[Scan], int]]:
+        if self.oblivious:
+            yield _by_size(self.oblivious), 1
+            return
+        forests = list(self._joined)
         # A group takes as long as its tallest tree, so spare lanes take parts of the tall ones.
         for share in (0.8, 0.65, 0.5) if len(self.trees) < 2 * GROUP else ():
             if (most := int(share * self.tallest)) > 2 * self.deepest:
@@ -107,19 +115,29 @@ class _Scanner:
             least = bisect_left(sizes, True, key=lambda most: len(self._split(most)) <= GROUP)
             forests.append(self._split(sizes.start + least))
         for trees in forests:
-            # The idle tests of a long step pay only while the tests stay in the first cache.
-            for step in (6, 4, 2, 1) if len(trees) <= GROUP else (4, 2, 1):
+            for step in (4, 2, 1):
                 scans = [scan.scan(tree, step) for tree in trees]
                 if all(len(each.leaves) <= scan.MOST_LEAVES for each in scans):
                     yield _by_size(scans), step
                     if len(trees) > 4 * GROUP and self.tallest > 31:
                         break
 
-    def _row_scans(self) -> Iterator[Scans]:
+    @cached_property
+    def _spreads(self) -> list[ByteColumns]:
+        """These are the ways to hold a single row's ranks in registers."""
         room = _MOST_PIECES - columns.pieces_for(len(self.axes.sets))
-        spreads = [found for n in range(room + 1) if (found := columns.spread(self.axes, n))]
-        if spreads and len(self.oblivious or self.trees) <= _MOST_ROW_TREES:
-            yield from (Scans(trees, each, step) for trees, step in self._row_shapes() for each in spreads)
+        return [found for n in range(room + 1) if (found := columns.spread(self.axes, n))]
+
+    def _row_scans(self) -> Iterator[Scans]:
+        if self._spreads and len(self.oblivious or self.trees) <= _MOST_ROW_TREES:
+            for trees, step in self._row_shapes():
+                yield from (Scans(trees, each, step) for each in self._spreads)
+
+    def _row_chases(self) -> Iterator[chase.Chase]:
+        if self._spreads and self.trees and self.tests <= _MOST_CHASED_TESTS:
+            for trees in self._joined:
+                laid = chase.lay_out(sorted(trees, key=lambda tree: tree.output), self.axes)
+                yield from (replace(laid, columns=each) for each in self._spreads)
 
     def _row_masks(self) -> Iterator[masks.Masks]:
         tallest = max(map(len, self.axes.numeric), default=0)
@@ -153,7 +171,7 @@ class _Scanner:
     def _row_levels(self) -> Iterator[Levels]:
         form = Levels(self.ensemble, self.whole)
         fits = form.table_bytes <= min(_MOST_TABLE_BYTES, self.room) and form.keys <= _MOST_LEVEL_KEYS
-        if fits and not self.axes.sets:
+        if fits and max(form.group_nodes) <= MOST_GROUP_NODES and not self.axes.sets:
             yield form
 
     def cost(self, form: RowForm, vectors: str = costs.AVX512) -> float:
@@ -162,11 +180,13 @@ class _Scanner:
     def rows(self) -> list[RowForm | None]:
         """Returns the best form for a single row with AVX-512, and the best with narrower vectors."""
         forms: list[RowForm] = [*self._row_masks(), *self._row_levels()]
+        chases: list[RowForm] = []
         if min(map(self.cost, forms), default=math.inf) > _LEAST_SCAN_CYCLES:
             forms += self._row_scans()
+            chases += self._row_chases()
         return [
-            min(forms, key=partial(self.cost, vectors=vectors), default=None)
-            for vectors in (costs.AVX512, costs.NARROW)
+            min(forms + chases, key=self.cost, default=None),
+            min(forms, key=partial(self.cost, vectors=costs.NARROW), default=None),
         ]
 
 

@@ -1,9 +1,12 @@
-/* One row through trees that all have DEPTH levels, ABREAST trees at a time.
+/* One row through groups of ABREAST trees, whose walks all take as many steps as the group's deepest tree needs.
  *
- * The roots are nodes TREES to 2 * TREES - 1, and the children of node i are 2i and 2i + 1. Keys and limits are
- * unsigned, so that a step is a comparison and an addition with carry.
+ * From the top, a node has 16 bits for its left child's place in the group, 32 for the complement of its limit, and
+ * 16 for the number of its key. Adding the key carries into the place exactly when the row goes right. A leaf stays
+ * where it is, since key 0 is zero. In place of a limit it has its value, or the place of its values.
  */
-HELPER void put_keys(const float *x, uint32_t *keys)
+typedef uint64_t long_words __attribute__((vector_size(2 * VECTOR)));
+
+HELPER void put_keys(const float *x, uint64_t *keys)
 {
     UNROLLED for (int next = 0; next < WIDTH_IN; next += LANES) {
         /* The last vector overlaps the one before, so that it reads nothing past the row. */
@@ -21,46 +24,45 @@ HELPER void put_keys(const float *x, uint32_t *keys)
 #if BANDED
             own = banded(own, load_words(band_low + first), load_words(band_high + first), missing);
 #endif
-            own ^= INT32_MIN;
-            memcpy(keys + side * WIDTH_IN + first, &own, sizeof own);
+            const long_words in_line = __builtin_convertvector((unsigned_words)(own ^ INT32_MIN), long_words) << 16;
+            memcpy(keys + side * WIDTH_IN + first, &in_line, sizeof in_line);
         }
     }
 }
 
-HELPER size_t child_of(size_t at, const uint32_t *keys)
-{
-#if defined(__x86_64__)
-    /* GCC would take three instructions for the addition. */
-    __asm__ volatile("cmp {%2, %1|%1, %2}\n\tadc %0, %0" : "+r"(at) : "m"(node_limit[at]), "r"(keys[node_key[at]]) : "cc");
-    return at;
-#else
-    return 2 * at + (node_limit[at] < keys[node_key[at]]);
-#endif
-}
+HELPER size_t child_of(uint64_t node, const uint64_t *keys) { return (size_t)((node + keys[node & 0xFFFF]) >> 48); }
 
-HELPER void add_trees(size_t first, const uint32_t *keys, sum_t *sums)
+HELPER void add_group(size_t group, const uint64_t *keys, sum_t *sums)
 {
+    const uint64_t *own = nodes + first_node[group];
     size_t at[ABREAST];
     UNROLLED for (size_t i = 0; i < ABREAST; i++)
-        at[i] = TREES + first + i;
-    UNROLLED for (int level = 0; level < DEPTH; level++)
+        at[i] = child_of(own[i], keys);
+    for (int level = 1; level < group_depth[group]; level++)
         UNROLLED for (size_t i = 0; i < ABREAST; i++)
-            at[i] = child_of(at[i], keys);
+            at[i] = child_of(own[at[i]], keys);
     UNROLLED for (size_t i = 0; i < ABREAST; i++) {
-        const int32_t *leaf = row_leaves + (at[i] - ((size_t)TREES << DEPTH)) * LEAF_WIDTH;
-        sum_t *own = sums + (WIDTH_OUT > LEAF_WIDTH ? tree_output[first + i] : 0);
+        sum_t *sum = sums + (WIDTH_OUT > LEAF_WIDTH ? tree_output[group * ABREAST + i] : 0);
+        int32_t leaf;
+        memcpy(&leaf, (const char *)(own + at[i]) + 2, sizeof leaf);
+#if LEAF_WIDTH == 1
+        *sum += leaf;
+#else
         for (int lane = 0; lane < LEAF_WIDTH; lane++)
-            own[lane] += leaf[lane];
+            sum[lane] += row_leaves[leaf + lane];
+#endif
     }
 }
 
 HELPER void add_row(const float *x, sum_t *sums)
 {
-    uint32_t keys[SIDES * WIDTH_IN + LANES];
-    put_keys(x, keys);
+    uint64_t keys[1 + SIDES * WIDTH_IN + LANES];
+    keys[0] = 0;
+    put_keys(x, keys + 1);
+    __asm__("" : "+m"(keys)); /* Words come quicker from memory than out of a vector. */
 #if SPELT_OUT
     UNROLLED
 #endif
-    for (size_t first = 0; first < TREES; first += ABREAST)
-        add_trees(first, keys, sums);
+    for (size_t group = 0; group < GROUPS; group++)
+        add_group(group, keys, sums);
 }

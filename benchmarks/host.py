@@ -8,6 +8,7 @@ The method and the figures are in docs/pc.md. The exit status is 1 if a target i
 """
 
 import ctypes
+import math
 import os
 import re
 import sys
@@ -49,7 +50,7 @@ OVERHEAD_NS, THREAD_GAIN, CACHED_SECONDS = 2000, 1.8, 0.05
 TURNS = 7
 OUT_OF_THE_RACE = 3
 """A peer that takes this many times as long as another, for one row and for batches, gets no more turns."""
-SIZES = (1, 2, 10, 100, 144, 272, LARGE_BATCH)
+SIZES = (1, 2, 10, 100, 144, 272)
 """144 and 272 rows leave most of the vectors idle. So does a model's smallest batch, which is timed too."""
 SIZED_ROWS = 10_000
 NOISE = 1.05
@@ -156,13 +157,21 @@ def measure(name: str) -> Figures:
         one = max(clock.calls(method, rows, count=5000) for method in (predictor.margins, predictor.predict))
         return Timing(one, clock.calls(predictor.margins, rows, ROWS), predictor.margins(rows))
 
-    def over_single_calls(library: ctypes.CDLL, size: int) -> float:
-        some = many[: max(size, SIZED_ROWS)]
-        turns = [[in_c(library, some, each) for each in (0, size)] for _ in range(TURNS)]
-        for _, margins in turns[0]:
-            check("watchybench from C", margins)
-        single, batched = (min(each for each, _ in own) for own in zip(*turns, strict=True))
-        return float(batched / single)
+    def over_single_calls(library: ctypes.CDLL, sizes: list[int], some: Rows) -> dict[int, float]:
+        """Single calls and batches of each size take turns on the same rows."""
+        best = dict.fromkeys((0, *sizes), math.inf)
+        for turn in range(TURNS):
+            for size in best:
+                nanoseconds, margins = in_c(library, some, size)
+                best[size] = min(best[size], nanoseconds)
+                if not turn:
+                    check("watchybench from C", margins)
+        return {size: best[size] / best[0] for size in sizes}
+
+    def by_size(library: ctypes.CDLL) -> dict[int, float]:
+        smallest = map(int, re.findall(r"#define FEWEST_ROWS (\d+)", files["model_kernels.h"]))
+        small = over_single_calls(library, sorted({*SIZES, *smallest} - {0}), many[:SIZED_ROWS])
+        return small | over_single_calls(library, [LARGE_BATCH], many)
 
     files = compiling.build(chosen.trained.model, Request(boards.board("native"))).files
     libraries = {
@@ -174,14 +183,12 @@ def measure(name: str) -> Figures:
     timings = in_turns({**engines, "Python": from_python})
     for engine, timing in timings.items():
         check(engine, timing.margins)
-    smallest = map(int, re.findall(r"#define FEWEST_ROWS (\d+)", files["model_kernels.h"]))
-    tried = sorted({*SIZES, *smallest} - {0})
     return Figures(
         name,
         {peer: timing for peer, timing in timings.items() if peer in PEERS},
         {isa: (timings[isa].one, timings[isa].batch) for isa in libraries},
         (timings["Python"].one, timings["Python"].batch),
-        {isa: {size: over_single_calls(own, size) for size in tried} for isa, own in libraries.items()},
+        {isa: by_size(library) for isa, library in libraries.items()},
         thread_gain(predictor, rows),
         *compile_seconds(model),
     )
@@ -194,12 +201,15 @@ def show(figures: Figures) -> None:
         f"{figures.name}: "
         + ", ".join(f"{name} {one:.1f}/{batch:.1f}" for name, (one, batch) in timings.items())
     )
-    (one, batch), (best_one, best_batch) = figures.builds["native"], figures.best
+    best_one, best_batch = figures.best
     for isa, sizes in figures.sizes.items():
         shares = ", ".join(f"{size:,}: {share:.2f}" for size, share in sizes.items())
-        print(f"  {isa}, a batch over single calls: {shares}")
+        one, batch = figures.builds[isa]
+        print(
+            f"  {isa}: {best_one / one:.2f}x/{best_batch / batch:.2f}x; a batch over single calls: {shares}"
+        )
     print(
-        f"  {best_one / one:.1f}x/{best_batch / batch:.1f}x; two threads {figures.two_threads:.2f}x; "
+        f"  two threads {figures.two_threads:.2f}x; "
         f"compile {figures.cold_seconds:.1f} s, cached {1e3 * figures.cached_seconds:.0f} ms",
         flush=True,
     )

@@ -187,6 +187,16 @@ def test_kernel(case, monkeypatch, tmp_path):
         pytest.skip(f"{len(results)} of {len(chosen)} builds ran and passed: {'; '.join(reasons)}")
 
 
+def test_long_thin_trees_are_not_walked_in_step(monkeypatch):
+    cost = costs.row
+    monkeypatch.setattr(
+        costs, "row", lambda form, *rest: cost(form, *rest) + 1e6 * (type(form) is not Levels)
+    )
+    plans = [planner.plan(importers.load(booster_of(chain_document(depth))).model) for depth in (8, 100)]
+    assert [isinstance(plan.row, Levels) for plan in plans] == [True, False]
+    assert plans[1].scanned
+
+
 def test_a_forest_is_shared_between_kernels(tmp_path):
     document = chain_document(300)
     deep = document["learner"]["gradient_booster"]["model"]["trees"]

@@ -130,6 +130,11 @@ def _levels_tally(levels: Levels, outputs: int, width: int) -> Tally:
     return tally
 
 
+def level_steps(levels: Levels) -> float:
+    """Returns the cost of the steps alone."""
+    return _PRICES[NARROW]["level_step"].instructions * levels.steps
+
+
 def _row_tally(form: RowForm, outputs: int, width: int, vectors: str) -> Tally:
     if isinstance(form, Scans):
         return _scan_tally(form, outputs, width, vectors)

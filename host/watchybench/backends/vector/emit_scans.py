@@ -82,7 +82,7 @@ def _row_tests(scans: Scans) -> tuple[list[int], list[int]]:
         lanes = []
         for tree in [*group, *[Scan(0, (), (), ())] * (GROUP - len(group))]:
             idle = (IDLE,) * (height - len(tree.tests))
-            lane = []
+            lane: list[int] = []
             for n, test in enumerate(idle + tree.tests if scans.oblivious else tree.tests + idle):
                 lane += places[test]
                 if not scans.oblivious:

@@ -172,7 +172,10 @@ class _Scanner:
         form = Levels(self.ensemble, self.whole)
         fits = form.table_bytes <= min(_MOST_TABLE_BYTES, self.room) and form.keys <= _MOST_LEVEL_KEYS
         if fits and max(form.group_nodes) <= MOST_GROUP_NODES and not self.axes.sets:
-            yield form
+            # The walker stops at each leaf, so it is the quicker through long, thin trees.
+            walking = sum(costs.walking(1.3 * len(tree.leaves).bit_length()) for tree in self.whole)
+            if costs.level_steps(form) < walking:
+                yield form
 
     def cost(self, form: RowForm, vectors: str = costs.AVX512) -> float:
         return costs.row(form, self.ensemble.signature.outputs, self.ensemble.lanes.width, vectors)

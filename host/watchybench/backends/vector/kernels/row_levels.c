@@ -6,7 +6,8 @@
  */
 typedef uint64_t long_words __attribute__((vector_size(2 * VECTOR)));
 
-HELPER void put_keys(const float *x, uint64_t *keys)
+/* It is apart because its vectors would make the walks give up a register, to align the stack. */
+static APART void put_keys(const float *x, uint64_t *keys)
 {
     UNROLLED for (int next = 0; next < WIDTH_IN; next += LANES) {
         /* The last vector overlaps the one before, so that it reads nothing past the row. */
@@ -59,7 +60,6 @@ HELPER void add_row(const float *x, sum_t *sums)
     uint64_t keys[1 + SIDES * WIDTH_IN + LANES];
     keys[0] = 0;
     put_keys(x, keys + 1);
-    __asm__("" : "+m"(keys)); /* Words come quicker from memory than out of a vector. */
 #if SPELT_OUT
     UNROLLED
 #endif

@@ -137,7 +137,8 @@ class _Writer:
         if self.plan.packed:
             return walker(self.plan.packed, self.tables, floats=False)
         if self.key_place:
-            return keys.fill_keys([self.ensemble.grid.slots[slot] for slot in self.key_place], self.tables)
+            slots = [self.ensemble.grid.slots[slot] for slot in self.key_place]
+            return keys.fill_keys(slots, self.tables, quick=True)
         return ""
 
     def _proof(self) -> dict[str, object]:

@@ -140,7 +140,8 @@ class Planner:
     def _new_all_code(self) -> Recipe:
         # Without real rows we cannot tell which features are seldom missing, so no slot is left raw.
         raw = raw_features(self.forest, self.rows) if self.profiled else []
-        ensemble = lower(self.forest, self.keyed.fixed, raw) if raw else self.keyed
+        differs = raw or self.forest.category_sets
+        ensemble = lower(self.forest, self.keyed.fixed, raw, ranks=True) if differs else self.keyed
         access = slot_access(ensemble.grid, self.rows)
         if access.count(SlotAccess.KEY) > _MOST_KEYS:
             return self._recipe(self.keyed, list(self.keyed.trees), None)

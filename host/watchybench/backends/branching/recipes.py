@@ -91,7 +91,7 @@ class Recipe:
         """The size of the code that makes keys, unless the packed trees bring that with them."""
         tables, slots = Tables(), zip(self.ensemble.grid.slots, self.access, strict=True)
         if not self.packed and (keyed := [slot for slot, how in slots if how is SlotAccess.KEY]):
-            fill_keys(keyed, tables)
+            fill_keys(keyed, tables, quick=True)
         return tables.bytes
 
     @property

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,16 @@ PYTHON_CALLS = 200
 def nanoseconds(
     run: Callable[[], object], rows: int, clock: Callable[[], float] = time.thread_time, least: int = 1
 ) -> float:
-    """For each row, in the best of as many whole passes as take `SECONDS`, and at `least` so many."""
+    """For each row, in the median of as many whole passes as take `SECONDS`, and at `least` so many.
+
+    The best pass would flatter a short one, since a virtual machine's thread clock can lose microseconds.
+    """
     passes: list[float] = []
     while sum(passes) < SECONDS or len(passes) < least:
         start = clock()
         run()
         passes.append(clock() - start)
-    return 1e9 * min(passes) / rows
+    return 1e9 * median_low(passes) / rows
 
 
 def calls(predict: Callable[[Rows], object], rows: Rows, size: int = 1, count: int = PYTHON_CALLS) -> float:

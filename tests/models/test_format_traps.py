@@ -11,6 +11,9 @@ import pytest
 from onnx import helper
 from skl2onnx import to_onnx
 from sklearn import ensemble
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 
 from support.format_kinds import FORMAT_KINDS, onnx_sample, shop
 from support.kinds import KINDS
@@ -174,3 +177,12 @@ def test_other_formats_are_refused_by_name(tmp_path):
         (tmp_path / cause).write_bytes(data)
     for path in list(tmp_path.iterdir()):
         refused(path.rename(tmp_path / "model"), path.name)
+
+
+@pytest.mark.parametrize(
+    "steps", [[(OrdinalEncoder(), [1])], [(OrdinalEncoder(), [0]), ("passthrough", [0])]]
+)
+def test_an_onnx_encoder_of_fractions_or_of_a_number_is_refused(steps):
+    x = np.float32([[1, 0.1], [2, 0.2]])
+    model = make_pipeline(make_column_transformer(*steps), ensemble.RandomForestRegressor(2)).fit(x, [0, 1])
+    refused(to_onnx(model, x), "only categories that are text or whole numbers")

@@ -25,6 +25,7 @@ some_kinds = pytest.mark.parametrize(
         "catboost-statistics-classes",
         "onnx-histogram-binary",
         "onnx-lightgbm-codes",
+        "onnx-imputed-text",
         "treelite-lightgbm-codes",
         "old-xgboost-1.0.2-early-stop",
     ],

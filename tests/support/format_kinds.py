@@ -11,7 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import OrdinalEncoder, TargetEncoder
 
+from support import composites
 from support.kinds import KINDS
 
 FORMAT_KINDS = {}
@@ -103,6 +105,9 @@ _OTHER_CTRS = ["Buckets:TargetBorderCount=2", "BinarizedTargetMeanValue", "Borde
 _add("catboost-statistics-other", statistics, simple_ctr=_OTHER_CTRS, combinations_ctr=_OTHER_CTRS)
 
 
+_ONNX_TYPES = {"tensor(float)": "f", "tensor(double)": "d", "tensor(int64)": "i8", "tensor(string)": "O"}
+
+
 def onnx_sample(graph, table):
     import onnxruntime
 
@@ -113,10 +118,7 @@ def onnx_sample(graph, table):
     def answers(rows):
         inputs = session.get_inputs()
         parts = np.split(np.asarray(rows), len(inputs), axis=1)
-        feed = {
-            one.name: part.astype("d" if "double" in one.type else "f")
-            for one, part in zip(inputs, parts, strict=True)
-        }
+        feed = {one.name: part.astype(_ONNX_TYPES[one.type]) for one, part in zip(inputs, parts, strict=True)}
         *label, scores = session.run(None, feed)
         return pd.DataFrame(scores).to_numpy(), label[0].ravel() if label else None
 
@@ -147,6 +149,41 @@ def _pipeline(dtype):
     forest = ensemble.RandomForestClassifier(10, random_state=0)
     model = pipeline.make_pipeline(columns, forest).fit(table, np.where(table.e + table.c > 0.5, "yes", "no"))
     return onnx_sample(to_onnx(model, table[:1]), table + np.roll(table, 1, axis=0).astype(dtype))
+
+
+def _encoders(words, numbers, missing=np.nan):
+    """Text and integer inputs. The rows have unseen categories, and text that is missing."""
+    from skl2onnx import to_onnx
+    from sklearn import compose, pipeline, preprocessing
+
+    table, level = shop()
+    table = table.astype({"weight": "f4", "age": "f4"}).assign(gear=table.floor % 7)
+    table.loc[(level > 2.5) & (table.floor > 2), "town"] = missing
+    columns = compose.make_column_transformer(
+        (composites.filled(preprocessing.StandardScaler()), ["weight", "age"]),
+        (words(), ["colour", "town"]),
+        (numbers(), ["floor", "gear"]),
+        sparse_threshold=0,
+    )
+    model = pipeline.make_pipeline(columns, composites.forest(n_estimators=5)).fit(table, level > 1.5)
+    unseen = table[:60].copy()
+    for start, (column, value) in enumerate({"colour": "teal", "town": "Fez", "floor": 7, "gear": 3}.items()):
+        unseen.loc[start :: start + 2, column] = value
+    return onnx_sample(to_onnx(model, table[:1]), pd.concat([table, unseen], ignore_index=True))
+
+
+def _float_codes():
+    """One input of floats, with a column of categories among them."""
+    from skl2onnx import to_onnx
+    from sklearn import compose, pipeline
+
+    table, level = shop()
+    x = np.column_stack([table.weight, table.floor % 7 + (level > 3)]).astype("f4")
+    columns = compose.make_column_transformer(
+        (composites.one_hot(), [1]), ("passthrough", [0]), sparse_threshold=0
+    )
+    model = pipeline.make_pipeline(columns, composites.forest("Regressor")).fit(x, level)
+    return onnx_sample(to_onnx(model, x[:1]), np.vstack([x, x + 2]))
 
 
 def _onnxmltools(kind, **options):
@@ -222,6 +259,17 @@ _add("onnx-boosting-classes", _skl2onnx, "sklearn-boosting-classes", zipmap=Fals
 _add("onnx-doubles", _skl2onnx, "sklearn-boosting-huber", np.float64)
 _add("onnx-pipeline", _pipeline, np.float32)
 _add("onnx-pipeline-doubles", _pipeline, np.float64)
+_add("onnx-one-hot", _encoders, composites.one_hot, composites.ordinal)
+_add("onnx-target", _encoders, TargetEncoder, composites.one_hot, missing="")
+_add(
+    "onnx-imputed-text",
+    _encoders,
+    lambda: composites.filled(composites.one_hot(), strategy="most_frequent", missing_values=""),
+    composites.one_hot,
+    missing="",
+)
+_add("onnx-rare", _encoders, partial(composites.one_hot, max_categories=4), OrdinalEncoder)
+_add("onnx-float-codes", _float_codes)
 for name in ("xgboost-binary", "xgboost-softprob", "xgboost-poisson", "lightgbm-softmax", "lightgbm-codes"):
     _add(f"onnx-{name}", _onnxmltools, name)
 _add("onnx-lightgbm-in-parts", _onnxmltools, "lightgbm-poisson", split=2)

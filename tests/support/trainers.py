@@ -50,9 +50,9 @@ def coded(signature, table):
             rows[:, i] = column
         else:
             code = {value: code for code, value in enumerate(feature.categories)}
-            rows[:, i] = [
-                code.get(feature.fingerprint(str(v)) if feature.fingerprint else v, np.nan) for v in column
-            ]
+            keys = [feature.fingerprint(str(v)) if feature.fingerprint else v for v in column]
+            unseen = -1 if feature.tells_unseen else np.nan
+            rows[:, i] = [code.get(key, np.nan if pd.isna(key) else unseen) for key in keys]
     return rows
 
 

@@ -6,7 +6,7 @@ which bisection finds with the operators' own rounding.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,29 +19,42 @@ WIDTHS: dict[int, Width] = {1: np.float32, 11: np.float64}
 """By ONNX's number for the type."""
 _ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
 
-Step = Callable[[Rows], Rows]
+Step = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Column:
     feature: int
-    width: Width
+    width: Any
+    """The NumPy type of its values. Only around an encoder is it not a float."""
     steps: tuple[Step, ...] = ()
+    form: Literal["raw", "number", "code"] = "raw"
+    """A raw column holds the user's values, or an imputer's. A number is computed from them, and a code comes
+    from an encoder."""
+    keys: tuple[tuple[Any, ...], ...] = ()
+    """The lists of categories that its steps look for."""
+    is_stacked: bool = False
+    """A one-hot encoder puts its columns on a third axis, until they are reshaped."""
 
-    def cast(self, width: Width) -> "Column":
+    @property
+    def is_float(self) -> bool:
+        return self.width in WIDTHS.values()
+
+    def cast(self, width: Any) -> "Column":
         if width == self.width:
             return self
-        return Column(self.feature, width, (*self.steps, lambda values: values.astype(width)))
+        return replace(self, width=width, steps=(*self.steps, lambda values: values.astype(width)))
 
     def computed(self, operator: str, number: float) -> "Column":
         function, operand = _ARITHMETIC[operator], self.width(number)
-        return replace(self, steps=(*self.steps, lambda values: function(values, operand)))
+        steps = (*self.steps, lambda values: function(values, operand))
+        return replace(self, steps=steps, form="code" if self.form == "code" else "number")
 
     def filled(self, number: float) -> "Column":
         operand = self.width(number)
         return replace(self, steps=(*self.steps, lambda values: np.where(np.isnan(values), operand, values)))
 
-    def __call__(self, values: Rows) -> Rows:
+    def __call__(self, values: np.ndarray) -> np.ndarray:
         for step in self.steps:
             values = step(values)
         return values
@@ -61,17 +74,23 @@ def _computed(columns: Columns, operator: str, numbers: Any) -> Columns:
 def after(operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Columns:
     """Returns the columns that this operator gives, or nothing if it cannot be folded."""
     columns, last = inputs[0], inputs[-1]
-    if operator == "Concat" and attributes["axis"] in (1, -1) and all(type(one) is tuple for one in inputs):
+    is_stacked = type(columns) is tuple and columns[0].is_stacked
+    is_across = attributes.get("axis") in ((-1,) if is_stacked else (1, -1))
+    if operator == "Concat" and is_across and all(type(one) is tuple for one in inputs):
         within(sum(map(len, inputs)), MAX_FEATURES, "columns")
         return tuple(column for one in inputs for column in one)
     if type(columns) is not tuple or not all(isinstance(one, np.ndarray) for one in inputs[1:]):
         return ()
     if operator == "Identity" or (operator == "Reshape" and last.tolist() == [-1, len(columns)]):
-        return columns
-    if operator == "Cast" and attributes["to"] in WIDTHS:
-        return tuple(column.cast(WIDTHS[attributes["to"]]) for column in columns)
-    if operator == "ArrayFeatureExtractor" or (operator == "Gather" and attributes.get("axis") in (1, -1)):
+        flattens = is_stacked and operator == "Reshape"
+        return tuple(replace(column, is_stacked=False) for column in columns) if flattens else columns
+    if operator == "ArrayFeatureExtractor" or (operator == "Gather" and is_across):
         return tuple(columns[place] for place in last.ravel().tolist())
+    are_numbers = all(one.is_float or (one.form, one.width) == ("code", np.int64) for one in columns)
+    if operator == "Cast" and attributes["to"] in WIDTHS and are_numbers:
+        return tuple(column.cast(WIDTHS[attributes["to"]]) for column in columns)
+    if is_stacked or not all(column.is_float for column in columns):
+        return ()
     if operator in _ARITHMETIC and len(inputs) == 2:
         return _computed(columns, operator, last)
     if operator == "Scaler":
@@ -85,7 +104,10 @@ def after(operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Colum
 
 
 def folded(trees: list[Tree], columns: Columns, width: Width) -> list[Tree]:
-    """Returns trees that test the graph's inputs, which have this width, where these test `columns`."""
+    """Returns trees that test the graph's inputs, which have this width, where these test `columns`.
+
+    The tests of an encoder's columns must already be sets of its input's codes.
+    """
     feature, threshold, missing_left, left = (
         np.concatenate([getattr(tree, name) for tree in trees])
         for name in ("feature", "threshold", "missing_left", "left")
@@ -100,7 +122,7 @@ def folded(trees: list[Tree], columns: Columns, width: Width) -> list[Tree]:
     ):
         column, own = columns[place], tests[first : first + count]
         feature[own] = column.feature
-        if not column.steps:
+        if not column.steps or column.form == "code":
             continue
         if place in by_set:
             raise InputError("The ONNX model changes a column before it tests its categories.")

@@ -7,12 +7,20 @@ only if its scores and labels are those that ONNX Runtime gives for the whole gr
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from watchybench.errors import InputError
-from watchybench.importers import comparisons, onnx_columns, onnx_runtime, onnx_trees
+from watchybench.importers import (
+    comparisons,
+    onnx_categories,
+    onnx_columns,
+    onnx_encoders,
+    onnx_runtime,
+    onnx_trees,
+)
 from watchybench.importers.assembly import MAX_FEATURES, MAX_OUTPUTS, Tree, assemble, damaged, within
 from watchybench.importers.bisection import Width
 from watchybench.importers.networks.onnx import MAX_NODES, listed_names, onnx
@@ -41,8 +49,8 @@ class _Answer:
     """A value that follows from the trees: a label, or the link of `base` plus each term's sum."""
 
     terms: tuple[Term, ...]
-    trees: tuple[tuple[Tree, ...], ...]
-    """For each term."""
+    trees: tuple[tuple[list[Tree], Columns], ...]
+    """For each term, its trees and the columns that they test."""
     base: Doubles
     link: str
     classes: tuple[Value, ...] | None = None
@@ -97,7 +105,7 @@ def _as_regressor(attributes: dict[str, Any]) -> tuple[dict[str, Any], tuple[Val
     return own, classes
 
 
-def _forest(operator: str, name: str, columns: Columns, attributes: dict[str, Any], width: Width) -> _Answer:
+def _forest(operator: str, name: str, columns: Columns, attributes: dict[str, Any]) -> _Answer:
     classes = None
     if operator == "TreeEnsembleClassifier":
         (attributes, classes), operator = _as_regressor(attributes), "TreeEnsembleRegressor"
@@ -121,11 +129,12 @@ def _forest(operator: str, name: str, columns: Columns, attributes: dict[str, An
     if len(base) not in (0, outputs):
         raise damaged("its base values do not match its outputs")
     base = base if len(base) else np.zeros(outputs)
-    trees = onnx_columns.folded(comparisons.trees(nodes, outputs), columns, width)
+    trees = comparisons.trees(nodes, outputs)
     votes = classes and outputs == 1 and transform == b"NONE" and nodes.value.min() >= 0
-    cut = (0.5 if base.any() else _cut_for_votes(nodes.value, columns[0].width)) if votes else 0.0
+    width = np.float64 if columns[0].width is np.float64 else np.float32
+    cut = (0.5 if base.any() else _cut_for_votes(nodes.value, width)) if votes else 0.0
     term = Term(operator, name, attributes, base)
-    return _Answer((term,), (tuple(trees),), base, _TRANSFORMS[transform], classes, cut)
+    return _Answer((term,), ((trees, columns),), base, _TRANSFORMS[transform], classes, cut)
 
 
 def _with_constant(operator: str, answer: _Answer, constant: np.ndarray) -> _Answer | None:
@@ -179,14 +188,18 @@ def _inputs(graph: Any) -> tuple[dict[str, Columns], Width]:
     )
     inputs, count = {}, 0
     for name, kind in kinds.items():
-        if kind.elem_type not in (*WIDTHS, *_INTEGER_TYPES):
-            raise InputError(f"The ONNX model's input {name!r} does not hold numbers. {_REMEDY}")
+        if kind.elem_type not in (*WIDTHS, *_INTEGER_TYPES, onnx.TensorProto.STRING):
+            raise InputError(f"The ONNX model's input {name!r} holds neither numbers nor text. {_REMEDY}")
         sizes = [dimension.dim_value for dimension in kind.shape.dim]
         if len(sizes) not in (1, 2) or sizes[-1] < 1:
             raise InputError(f"The ONNX model's input {name!r} is not rows of a fixed number of columns.")
         first, count = count, within(count + sizes[-1], MAX_FEATURES, "features")
         own = WIDTHS.get(kind.elem_type, width)
-        inputs[name] = tuple(Column(feature, width).cast(own) for feature in range(first, count))
+        is_text = kind.elem_type == onnx.TensorProto.STRING
+        inputs[name] = tuple(
+            Column(feature, np.object_) if is_text else Column(feature, width).cast(own)
+            for feature in range(first, count)
+        )
     return inputs, width
 
 
@@ -195,7 +208,7 @@ def _plain(attribute: Any) -> Any:
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def _trace(graph: Any, inputs: dict[str, Columns], width: Width) -> list[Any]:
+def _trace(graph: Any, inputs: dict[str, Columns]) -> list[Any]:
     """Returns the graph's outputs."""
     values: dict[str, Any] = {one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer} | inputs
     for node in graph.node:
@@ -208,20 +221,21 @@ def _trace(graph: Any, inputs: dict[str, Columns], width: Width) -> list[Any]:
             operator = f"{node.domain}.{operator}"
         elif operator == "Constant":
             found = attributes["value"]
-        elif operator in _TREE_OPERATORS and type(given[0]) is tuple:
-            found = _forest(operator, node.input[0], given[0], attributes, width)
+        elif operator in _TREE_OPERATORS and type(given[0]) is tuple and not given[0][0].is_stacked:
+            found = _forest(operator, node.input[0], given[0], attributes)
         elif any(isinstance(one, _Answer) for one in given):
             found = _after(operator, given, attributes)
         elif given:
-            found = onnx_columns.after(operator, given, attributes) or None
+            found = onnx_columns.after(operator, given, attributes) or onnx_encoders.after(
+                operator, given, attributes
+            )
         if found is None:
             raise InputError(
                 f"The ONNX forest has the operator {operator}, which is not compiled there. {_REMEDY}"
             )
-        both = operator == "TreeEnsembleClassifier"
-        values.update(
-            zip(node.output, [replace(found, is_label=True), found] if both else [found], strict=True)
-        )
+        if operator == "TreeEnsembleClassifier":
+            found = [replace(found, is_label=True), found]
+        values.update(zip(node.output, found if isinstance(found, list) else [found], strict=True))
     return [values[one.name] for one in graph.output]
 
 
@@ -229,7 +243,7 @@ def from_model(model: Any) -> Trained:
     refuse_absent("onnxruntime", "Reading an ONNX forest")
     within(len(model.graph.node), MAX_NODES, "operators")
     inputs, width = _inputs(model.graph)
-    outputs = _trace(model.graph, inputs, width)
+    outputs = _trace(model.graph, inputs)
     if not outputs or not all(isinstance(one, _Answer) for one in outputs):
         raise ValueError("it has no output, or one that does not come from its trees")
     scores, label = min(outputs, key=lambda one: one.is_label), max(outputs, key=lambda one: one.is_label)
@@ -237,8 +251,12 @@ def from_model(model: Any) -> Trained:
     if label.classes and len(label.classes) != max(2, size):
         raise ValueError(f"its classes do not suit its {size} outputs")
     names = listed_names(model, "features", count) or (list(inputs) if len(inputs) == count > 1 else None)
+    categories = onnx_categories.categories_of(
+        chain(*inputs.values()), chain(*(columns for _, columns in scores.trees))
+    )
+    features = [Feature(str(names[i]) if names else None, rounding="exact") for i in range(count)]
     signature = Signature(
-        tuple(Feature(str(names[i]) if names else None, rounding="exact") for i in range(count)),
+        tuple(categories[i].feature(one.name) if i in categories else one for i, one in enumerate(features)),
         size,
         Link(scores.link),
         label.classes,
@@ -247,13 +265,13 @@ def from_model(model: Any) -> Trained:
     )
     trees = [
         replace(tree, value=tree.value * term.factor)
-        for term, own in zip(scores.terms, scores.trees, strict=True)
-        for tree in own
+        for term, (own, columns) in zip(scores.terms, scores.trees, strict=True)
+        for tree in onnx_columns.folded(onnx_categories.with_sets(own, columns, categories), columns, width)
     ]
     if len({tree.value.shape[1] for tree in trees}) > 1:
         raise InputError("The ONNX model adds forests whose leaves have different lengths.")
     forest = assemble(signature, trees, scores.base, compares_doubles=width == np.float64)
-    runtime = onnx_runtime.Runtime(model, inputs, scores.terms, forest)
+    runtime = onnx_runtime.Runtime(model, inputs, categories, scores.terms, forest)
     signatures = [signature]
     if scores.terms[0].operator == "TreeEnsemble" and scores.link in _SWAPPED:
         signatures.append(replace(signature, link=Link(_SWAPPED[scores.link])))

@@ -9,6 +9,7 @@ import numpy as np
 
 from watchybench.errors import InputError
 from watchybench.importers.networks.onnx import onnx, session
+from watchybench.importers.onnx_categories import Categories
 from watchybench.importers.onnx_columns import WIDTHS, Columns
 from watchybench.importers.shared import one_line, trial_rows
 from watchybench.model.arrays import Doubles, Rows
@@ -40,7 +41,14 @@ class Term:
 
 
 class Runtime:
-    def __init__(self, model: Any, inputs: dict[str, Columns], terms: Sequence[Term], forest: Forest) -> None:
+    def __init__(
+        self,
+        model: Any,
+        inputs: dict[str, Columns],
+        categories: dict[int, Categories],
+        terms: Sequence[Term],
+        forest: Forest,
+    ) -> None:
         self._inputs, self._terms, self._forest = inputs, terms, forest
         self._offset = forest.base - sum(term.factor * term.base for term in terms)
         self._model = onnx.ModelProto()
@@ -49,11 +57,18 @@ class Runtime:
         del graph.value_info[:]
         # Any number of rows may be asked for, and fractions where the graph takes integers.
         types = {kind: number for number, kind in WIDTHS.items()}
+        self._categories, self._types = categories, {}
         for one in graph.input:
             if one.name in inputs:
-                columns = inputs[one.name]
-                shape = [None, len(columns)]
-                one.CopyFrom(onnx.helper.make_tensor_value_info(one.name, types[columns[0].width], shape))
+                columns, kind = inputs[one.name], one.type.tensor_type.elem_type
+                if not all(column.feature in categories for column in columns):
+                    kind = types[columns[0].width]
+                one.CopyFrom(onnx.helper.make_tensor_value_info(one.name, kind, [None, len(columns)]))
+                self._types[one.name] = onnx.helper.tensor_dtype_to_np_dtype(kind)
+        for node in graph.node:
+            for attribute in node.attribute:
+                if (node.op_type, attribute.name) == ("OneHotEncoder", "zeros"):
+                    attribute.i = 1  # An unseen category gives all zeros, where it would be an error.
         for one in graph.output:
             one.ClearField("type")
 
@@ -63,9 +78,17 @@ class Runtime:
         by_set = np.unique(self._forest.feature[list(self._forest.category_sets)])
         rows[:, by_set] = np.where(rows[:, by_set] % 1 > 0, -1, rows[:, by_set])
         return {
-            name: rows[:, [column.feature for column in columns]].astype(columns[0].width, order="C")
+            name: np.column_stack([self._given(rows, one.feature, self._types[name]) for one in columns])
             for name, columns in self._inputs.items()
         }
+
+    def _given(self, rows: Rows, feature: int, dtype: np.dtype[Any]) -> np.ndarray:
+        values = rows[:, feature]
+        if own := self._categories.get(feature):
+            values = own.decoded(values)
+            if dtype.kind == "i":  # An integer cannot be missing, so it is a category that is unseen.
+                values = np.where(np.isnan(values), own.tried[-2], values)
+        return values.astype(dtype)
 
     @cached_property
     def _sums(self) -> Any:

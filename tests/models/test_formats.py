@@ -77,6 +77,13 @@ def test_python_and_predict_take_the_raw_table(kind, tmp_path, capfd):
     assert_public_answers(sample, printed("scores"), printed("label").ravel() if classifies else None)
 
 
+@pytest.mark.parametrize("kind", [kind for kind in FORMAT_KINDS if kind.endswith("-dart")])
+def test_a_model_of_xgboosts_exact_method_does_not_ask_what_zero_means(kind, tmp_path):
+    sample = FORMAT_KINDS[kind]()
+    predictor = watchybench.compile(sample.saved(tmp_path)[0])
+    assert_public_answers(sample, predictor.predict(sample.table), None)
+
+
 @every_kind
 def test_c_has_no_wrong_row(kind, tmp_path):
     sample = FORMAT_KINDS[kind]()

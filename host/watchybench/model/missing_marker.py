@@ -39,6 +39,7 @@ class MarkerCheck:
         self._highest = np.array([own.max(initial=-np.inf) for own in self._thresholds])
         unusual = forest.missing_left[tests] != forest.missing_left[tests].all()
         self._saw_missing = np.isin(self._used, forest.feature[tests][unusual])
+        self._sends_right = np.isin(self._used, forest.feature[tests & ~forest.missing_left])
         self._ordinary: set[float] = set()
         self._has_seen_enough = False
 
@@ -59,14 +60,17 @@ class MarkerCheck:
 
     def _frequent(self, rows: Rows) -> list[float]:
         """The numbers that could explain why features had missing values in training but have none here."""
-        columns = rows[:, self._used[self._saw_missing]].astype(np.float32)
-        full = ~np.isnan(columns).any(axis=0)
-        columns, low, high = (
-            columns[:, full],
-            *(end[self._saw_missing][full] for end in (self._lowest, self._highest)),
-        )
-        if not full.any():
+        full = ~np.isnan(rows).any(axis=0)[self._used]
+        # The fixed way is left for tree_method="exact", which old releases often chose, and otherwise right.
+        # If no full feature ever sends a missing value right, it is left, and none of them had any.
+        if not (full & self._saw_missing).any() or not self._sends_right[full].any():
             return []
+        full &= self._saw_missing
+        columns, low, high = (
+            rows[:, self._used[full]].astype(np.float32),
+            self._lowest[full],
+            self._highest[full],
+        )
         least, most = columns.min(axis=0), columns.max(axis=0)
         far = np.append(least[least < 2 * low - high], most[most > 2 * high - low])
         values, counts = np.unique(far[np.isfinite(far)], return_counts=True)

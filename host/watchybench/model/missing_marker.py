@@ -60,7 +60,7 @@ class MarkerCheck:
 
     def _frequent(self, rows: Rows) -> list[float]:
         """The numbers that could explain why features had missing values in training but have none here."""
-        full = ~np.isnan(rows).any(axis=0)[self._used]
+        full = ~np.isnan(rows[:, self._used]).any(axis=0)
         # The fixed way is left for tree_method="exact", which old releases often chose, and otherwise right.
         # If no full feature ever sends a missing value right, it is left, and none of them had any.
         if not (full & self._saw_missing).any() or not self._sends_right[full].any():

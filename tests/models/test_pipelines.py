@@ -148,7 +148,7 @@ def test_compile_takes_the_whole_pipeline(kind):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([SimpleImputer(), PCA(2), forest()], "has a PCA"),
+        ([SimpleImputer(), PCA(2), forest()], r"has a PCA, which mixes columns.*pipeline\[-1\]"),
         ([KNNImputer(), forest()], r"has a KNNImputer.*pipeline\[-1\]"),
         ([preprocessing.FunctionTransformer(np.sin), forest()], "FunctionTransformer of sin"),
     ],

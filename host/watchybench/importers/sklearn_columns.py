@@ -31,6 +31,7 @@ _MONOTONE = (
     preprocessing.Binarizer,
 )
 ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
+IMPUTERS = (impute.SimpleImputer, impute.MissingIndicator)
 _FUNCTIONS = (
     *(np.log, np.log1p, np.log2, np.log10, np.exp, np.expm1, np.sqrt, np.cbrt, np.tanh, np.arctan),
     *(np.arcsinh, np.negative, np.sign, np.floor, np.ceil, np.rint, np.abs, np.square),
@@ -115,10 +116,16 @@ class Wiring:
         self.leaves.append((step, columns))
         if kind in _MONOTONE or kind is preprocessing.FunctionTransformer:
             return self._computed(step, columns)
-        if kind in (impute.SimpleImputer, impute.MissingIndicator):
+        if kind in IMPUTERS:
             return self._imputed(step, columns)
         if kind in ENCODERS or kind is preprocessing.KBinsDiscretizer:
             return self._encoded(step, columns)
+        if kind.__module__.startswith("sklearn.decomposition."):
+            raise InputError(
+                f"The Pipeline has a {kind.__name__}, which mixes columns. C would round its sums "
+                "differently from scikit-learn, so a forest's tests could go the other way. Fit the forest "
+                "on the columns themselves, or compile pipeline[-1] and give it transformed rows."
+            )
         if kind.__module__.startswith("sklearn."):
             raise refusal(f"a {kind.__name__}")
         raise refusal(f"a {kind.__name__}", "is not one of scikit-learn's own steps")

@@ -17,7 +17,7 @@ from sklearn import impute
 from watchybench.importers.bisection import Width, cell_starts
 from watchybench.importers.rewriting import Cells, Rewriter, TooManyCopiesError
 from watchybench.importers.shared import oracle
-from watchybench.importers.sklearn_columns import ENCODERS, SCALERS, Wiring, refusal
+from watchybench.importers.sklearn_columns import ENCODERS, IMPUTERS, SCALERS, Wiring, refusal
 from watchybench.importers.sklearn_probe import Probe, Results
 from watchybench.importers.sklearn_width import fitted_width
 from watchybench.model.arrays import Doubles, Ints, Rows
@@ -26,7 +26,6 @@ from watchybench.model.input_rules import InputRules
 from watchybench.model.narrowing import cuts
 from watchybench.model.trained import Trained
 
-_IMPUTERS = (impute.SimpleImputer, impute.MissingIndicator)
 _MOST_NODES_FOR_RANGES, _GROWTH_FOR_RANGES = 50_000, 3
 _MIX = 0x2545F4914F6CDD1D
 """An odd multiplier, which hashes a value's several ranks into one mark."""
@@ -48,7 +47,7 @@ def folded(steps: Sequence[Any], last: Trained) -> Trained:
         for step, columns in probe.wiring.leaves
         if type(step) not in ENCODERS and any(column.source not in probe.levels for column in columns)
     ]
-    rounds = last.in_float32 or probe.has_jumps or any(type(step) not in _IMPUTERS for step, _ in computing)
+    rounds = last.in_float32 or probe.has_jumps or any(type(step) not in IMPUTERS for step, _ in computing)
     exact_values = wide.is_sparse or any(one.are_numbers for one in probe.levels.values())
     single, double = narrow.trained(rules), wide.trained(rules)
     if not rounds and np.array_equal(single.forest.missing_left, double.forest.missing_left):
@@ -148,7 +147,7 @@ class _Fold:
         probe, features = self._probe, self._forest.signature.features
         starts = {i: probe.levels[probe.sources[i]].codes for i in self._outputs if self._is_category(i)}
         if numeric := sorted(self._outputs.keys() - starts.keys()):
-            exact = (*SCALERS, *ENCODERS, *_IMPUTERS)
+            exact = (*SCALERS, *ENCODERS, *IMPUTERS)
             wavers = any(type(step) not in exact for step, _ in probe.wiring.leaves)
             owners, found = cell_starts(self._mark, np.array(numeric), self._width, wavers)
             parts = np.split(found.astype(float), np.searchsorted(owners, numeric[1:]))

@@ -17,6 +17,7 @@ from sklearn import preprocessing
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier
 
@@ -43,7 +44,7 @@ def steps(name: str) -> Any:
     words = {
         "numbers": "drop",
         "ordinal": preprocessing.OrdinalEncoder(),
-        "target": preprocessing.TargetEncoder(),
+        "target": preprocessing.TargetEncoder(cv=StratifiedKFold(shuffle=True, random_state=0)),
     }.get(name, preprocessing.OneHotEncoder(handle_unknown="ignore"))
     numbers = preprocessing.KBinsDiscretizer(5) if name == "bins" else preprocessing.StandardScaler()
     return make_column_transformer(

@@ -4,6 +4,7 @@ import pickle
 import re
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sklearn.neural_network import MLPRegressor
 from watchybench import boards, exactness, importers, parallel
 from watchybench.emit.request import Request
 from watchybench.training.costing import Limits
-from watchybench.training.shrinking import search
+from watchybench.training.shrinking import choice, search
 from watchybench.training.shrinking.shrinker import Shrinker
 
 SHRINK = "shrink --model big --trust-pickle --data rows.csv --out small.model --jobs 1"
@@ -187,3 +188,10 @@ def test_a_constant_model_and_infinite_cells():
     with parallel.pool(1):
         shrunk = Shrinker(importers.load(model), table, np.full(100, 7.5), limits).meet(limits, None)
     assert exactness.expect(shrunk.trained, table).answers("scores") == pytest.approx(7.5)
+
+
+def test_the_large_route_is_followed_only_with_room_for_it_and_while_size_still_helps():
+    candidates = [SimpleNamespace(size=size) for size in (200, 400, 800)]
+    assert choice.could_use_room(candidates, 65536, lambda one: -one.size)
+    assert not choice.could_use_room(candidates, 500, lambda one: -one.size)
+    assert not choice.could_use_room(candidates, 65536, lambda one: abs(one.size - 400))

@@ -6,7 +6,7 @@ from functools import cache
 
 from watchybench.errors import FitError
 from watchybench.training.costing import Cost, Limits, describe
-from watchybench.training.shrinking.search import Candidate, Route, Search
+from watchybench.training.shrinking.search import Candidate, Route, Search, outgrows_routes
 
 Measure = Callable[[Candidate], float]
 """Lower is better."""
@@ -14,6 +14,7 @@ Measure = Callable[[Candidate], float]
 _WORTH_CUTTING = 2.0
 """A candidate of up to this many times the budget may be cut to fill it."""
 _CUT_CANDIDATES = 2
+_NEARLY_LARGEST = 0.85
 _CLOSER_SIZES = (0.72, 0.85)
 """These sizes, as shares of a candidate's, lie between it and the next on its route."""
 
@@ -25,6 +26,15 @@ def frontier(candidates: Sequence[Candidate], badness: Measure) -> list[Candidat
         if not found or badness(candidate) < badness(found[-1]):
             found.append(candidate)
     return found
+
+
+def could_use_room(candidates: Sequence[Candidate], room: float, badness: Measure) -> bool:
+    """Says whether a larger route may win within `room` bytes. It takes longer than all the others together.
+
+    Unless the best candidate is among the very largest, more bytes have already stopped helping.
+    """
+    largest = max(candidate.size for candidate in candidates)
+    return outgrows_routes(room) and min(candidates, key=badness).size > _NEARLY_LARGEST * largest
 
 
 def filling(

@@ -13,7 +13,7 @@ from watchybench.training.data import Data
 from watchybench.training.recipe import Made, Trial, judged, opened
 from watchybench.training.shrinking import choice, growth
 from watchybench.training.shrinking.lesson import taught_by
-from watchybench.training.shrinking.search import Candidate, Search
+from watchybench.training.shrinking.search import Candidate, Search, large_route
 
 _TEACHER = learners.Settings(rounds=600, rate=0.08, threads=1)
 _SLACK = 1.03
@@ -38,6 +38,8 @@ class Distilled:
             self._rounds, search = teacher.rounds, self._search(training, teacher)
             routes = dict(parallel.finished(search.follow, search.routes(limits.room)))
             candidates = [candidate for place in sorted(routes) for candidate in routes[place]]
+            if choice.could_use_room(candidates, limits.room, badness):
+                candidates += search.follow(large_route(limits.room))
             candidates += choice.filling(search, candidates, limits.room, badness)
             self._winner: Candidate | None = None
             self.best: Trial | None = None

@@ -46,6 +46,11 @@ _ROUTES = (
 )
 
 
+def outgrows_routes(room: float) -> bool:
+    """Says whether a budget has room for models much larger than the usual routes make."""
+    return math.isfinite(room) and room > 2 * _BYTES_A_TEST * _ROUTES[-1].tests
+
+
 def large_route(room: float) -> Route:
     """Returns a route for models that are larger than the usual routes make, up to about `room` bytes."""
     return Route(4096, 8, int(min(_MOST_TESTS, room / _BYTES_A_TEST)), _ROUTES[-1].tests)
@@ -86,11 +91,9 @@ class Search:
     """Whether each output says yes or no to a label of its own."""
 
     def routes(self, room: float) -> list[Route]:
-        """Returns the routes that can end within `room` bytes, cheapest first. A large room gets one more."""
+        """Returns the routes that can end within `room` bytes, cheapest first."""
         reusable = self.original is not None and growth.can_reuse(self.original, self.lesson)
         routes = [route for route in _ROUTES if reusable or not route.reuses_trees]
-        if math.isfinite(room) and room > 2 * _BYTES_A_TEST * routes[-1].tests:
-            routes.append(large_route(room))
         return [routes[0], *(route for route in routes[1:] if _BYTES_A_TEST * route.fewest <= room)]
 
     def follow(self, route: Route) -> list[Candidate]:

@@ -135,7 +135,10 @@ class Shrinker:
 
         try:
             self._follow(routes)
-            if max_loss is not None and self._could_gain_from_size(candidates(), max_loss, seen):
+            if max_loss is None and choice.could_use_room(candidates(), limits.room, self._badness):
+                routes.append(large_route(limits.room))
+                self._follow(routes)
+            elif max_loss is not None and self._could_gain_from_size(candidates(), max_loss, seen):
                 routes.append(large_route(_LARGER * max(one.size for one in candidates())))
                 self._follow(routes)
             with progress.step("Trying sizes near the goal"):

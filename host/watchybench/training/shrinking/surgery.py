@@ -55,6 +55,7 @@ def refitted(forest: StepForest, lesson: Lesson, sweeps: int = 2) -> Refitted:
     stored = [np.packbits(forest.stepping_rows(tests, sides), axis=1) for tests, _ in parts]
     step, base = forest.step.copy(), forest.base.copy()
     room = np.empty((max(map(len, stored)) + 1, len(lesson.rows)), dtype=np.float32)
+    scratch = np.empty_like(room)
 
     def basis_of(bits: np.ndarray) -> np.ndarray:
         room[: len(bits)], room[len(bits)] = np.unpackbits(bits, axis=1, count=room.shape[1]), 1
@@ -71,7 +72,7 @@ def refitted(forest: StepForest, lesson: Lesson, sweeps: int = 2) -> Refitted:
             slope, curvature = lesson.slopes(own, output)
             gradient = basis @ slope.astype(np.float32) + _RIDGE * np.append(step[tests], 0)
             if number not in inverses:
-                scaled = basis * np.sqrt(curvature).astype(np.float32)
+                scaled = np.multiply(basis, np.sqrt(curvature).astype(np.float32), out=scratch[: len(basis)])
                 hessian = (scaled @ scaled.T).astype(np.float64)
                 # The second term outweighs float32's rounding, which could make the Hessian indefinite.
                 inverses[number] = np.linalg.inv(hessian + np.diag(_RIDGE + 1e-5 * hessian.diagonal()))

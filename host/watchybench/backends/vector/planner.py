@@ -39,6 +39,8 @@ _MOST_LEVEL_KEYS = 2048
 """There is a limit because each key takes eight bytes of stack."""
 _SURE_GAIN = 2
 """A batch is scanned only if single rows would cost this many times as much, since CPUs differ."""
+_FEWEST_WALKED_ROWS = 256
+"""With fewer rows, the last few walks in each tree leave the walker idle, and single rows are quicker."""
 _JOINED_TESTS = 5000
 """Larger forests take long to join, and gain little."""
 
@@ -50,11 +52,14 @@ def reach(ensemble: Ensemble, leaves: Sequence[int]) -> int:
     return max(max(leaves), -min(leaves))
 
 
-def _worth_scanning(ensemble: Ensemble, tree: Tree, oblivious: bool) -> bool:
+def _walking(trees: list[Tree]) -> float:
     """Rows are taken to go a little deeper than in a balanced tree."""
+    return sum(costs.walking(1.3 * len(tree.leaves).bit_length()) for tree in trees)
+
+
+def _worth_scanning(ensemble: Ensemble, tree: Tree, oblivious: bool) -> bool:
     leaves, width = tree.leaves, ensemble.lanes.width
-    levels = len(leaves).bit_length()
-    if not oblivious and costs.scanning([len(leaves)], width) > costs.walking(1.3 * levels) + width:
+    if not oblivious and costs.scanning([len(leaves)], width) > _walking([tree]) + width:
         return False
     if not oblivious and len(leaves) > _MOST_TESTS and tree.depth > _DEEPEST_SPLIT:
         return False
@@ -171,11 +176,10 @@ class _Scanner:
     def _row_levels(self) -> Iterator[Levels]:
         form = Levels(self.ensemble, self.whole)
         fits = form.table_bytes <= min(_MOST_TABLE_BYTES, self.room) and form.keys <= _MOST_LEVEL_KEYS
-        if fits and max(form.group_nodes) <= MOST_GROUP_NODES and not self.axes.sets:
-            # The walker stops at each leaf, so it is the quicker through long, thin trees.
-            walking = sum(costs.walking(1.3 * len(tree.leaves).bit_length()) for tree in self.whole)
-            if costs.level_steps(form) < walking:
-                yield form
+        # The walker stops at each leaf, so it is the quicker through long, thin trees.
+        pays = costs.level_steps(form) < _walking(self.whole)
+        if fits and pays and max(form.group_nodes) <= MOST_GROUP_NODES and not self.axes.sets:
+            yield form
 
     def cost(self, form: RowForm, vectors: str = costs.AVX512) -> float:
         return costs.row(form, self.ensemble.signature.outputs, self.ensemble.lanes.width, vectors)
@@ -196,7 +200,10 @@ class _Scanner:
 def plan(forest: Forest, room: float = math.inf) -> VectorPlan:
     """`room` bounds the bytes of the tables that grow faster than the forest."""
     ensemble = lower(forest)
-    all_walked = VectorPlan(ensemble, [], list(ensemble.trees), None, None, None, _block(ensemble, 0), 32)
+    block = _block(ensemble, 0)
+    all_walked = VectorPlan(
+        ensemble, [], list(ensemble.trees), None, None, None, block, min(block, _FEWEST_WALKED_ROWS)
+    )
     if ensemble.fixed.sum_type == "double":
         return all_walked
     forms = {tree: form for tree in ensemble.trees if (form := scan.oblivious(tree))}
@@ -218,14 +225,18 @@ def plan(forest: Forest, room: float = math.inf) -> VectorPlan:
     outputs = ensemble.signature.outputs
     singly = costs.singly(row, outputs, width, costs.AVX512) if row else walking
     chosen = set(scanned)
+    walked = [tree for tree in ensemble.trees if tree not in chosen]
+    fewest = max(16, round(_SURE_GAIN * costs.least_batch(batch, width) / singly))
+    if _walking(walked) > singly:
+        fewest = max(fewest, _FEWEST_WALKED_ROWS)
     return replace(
         all_walked,
         scanned=scanned,
-        walked=[tree for tree in ensemble.trees if tree not in chosen],
+        walked=walked,
         row=row,
         narrow_row=narrow_row,
         batch=batch,
         block=block,
-        fewest_rows=min(block, max(16, round(_SURE_GAIN * costs.least_batch(batch, width) / singly))),
+        fewest_rows=min(block, fewest),
         least_vector=costs.least_vector(batch, outputs, width, singly, narrow_row),
     )

@@ -46,6 +46,8 @@ class Surroundings:
     set_offsets: Sequence[int]
     walked: bool
     """This says whether the array `walked` holds the sums of some packed trees."""
+    rough: bool
+    """If so, only the label uses the sums, so they may always stop early."""
     endings: Mapping[int, tuple[str, str]] | None
     """This maps each result of a proof to the value to end with, and the C label to jump to."""
 
@@ -157,7 +159,7 @@ class Body:
                 won = self._stop(f"WON + {step.index}")
                 is_vector = self.lanes.width > 1
                 above = words.exceeds("sum", step.index, step.value) if is_vector else f"sum > {step.value}"
-                return [f"if ({above} && may_stop) goto {won};"]
+                return [f"if ({above}{'' if self.around.rough else ' && may_stop'}) goto {won};"]
             case StepKind.RESULT:
                 endings = self.around.endings
                 return [self._end(*endings[step.value]) if endings else "goto done;"]

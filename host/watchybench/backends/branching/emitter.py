@@ -75,7 +75,7 @@ class _Writer:
             "out": None if plan.chained else "float *out",
             "carried": "word_t *carried" if self.lanes > 1 else None,
             "sum": "sum_t sum" if self.lanes == 1 else None,
-            "may_stop": "int may_stop" if plan.chained else None,
+            "may_stop": "int may_stop" if plan.chained and not plan.rough else None,
         }
         self.parameters = {name: declaration for name, declaration in declared.items() if declaration}
         self.shared = {
@@ -85,6 +85,7 @@ class _Writer:
             "parameters": ", ".join(self.parameters.values()),
             "unused": " ".join(f"(void){each};" for each in self.parameters),
             "checks_nans": plan.checks_nans,
+            "rough": plan.rough,
             "wide_sets": bool(self.set_offsets),
         }
         """Every template is given these values."""
@@ -103,6 +104,7 @@ class _Writer:
             self.key_place,
             self.set_offsets,
             bool(plan.packed),
+            plan.rough,
             endings,
         )
 
@@ -243,9 +245,8 @@ class _Writer:
         stack += 3 * ensemble.fixed.sum_bytes * ensemble.signature.outputs
         fallback = Footprint(0)
         if plan.fallback:
-            slower = packed_core(
-                plan.fallback, replace(self.request, output="margins", ram=0), "margins_with_nan"
-            )
+            request = replace(self.request, output="label" if plan.rough else "margins", ram=0)
+            slower = packed_core(plan.fallback, request, "slow_")
             files, fallback = {**files, **slower.files}, slower.footprint
         footprint = Footprint(
             total + fallback.model_bytes,

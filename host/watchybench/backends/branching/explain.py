@@ -42,6 +42,8 @@ def _contents(plan: BranchingPlan) -> Iterator[str]:
         )
         way = "to the packed form" if plan.fallback else "through the code twice"
         yield f"{slow} may send its row {way}."
+    if plan.rough:
+        yield "The code adds rough sums. The packed form decides a close label, and gives margins and scores."
     yield f"Leaves are summed as {plan.ensemble.fixed.sum_type}."
 
 

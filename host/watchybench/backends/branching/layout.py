@@ -143,8 +143,9 @@ class _Layout:
             values = [value for value in every if value or step.kind is not StepKind.ADD]
             self.constants.update(2 * abs(v) + (v < 0) for v in values if abs(v) > _LARGEST_IMMEDIATE)
             if step.kind in (StepKind.SET, StepKind.ADD) and self.lanes.width > 1:
-                part = "vote" if self.words.vote > 1 else f"{_PART_OF[step.kind]}_lane"
-                return [(part, len(values) * self.sum_words)]
+                if self.words.counts_votes:
+                    return [("vote", len(values) * (2 if self.words.c_type == "int16_t" else 1))]
+                return [(f"{_PART_OF[step.kind]}_lane", len(values) * self.sum_words)]
             parts = [_PART_OF[step.kind]]
             if self.walked and step.kind in (StepKind.STORE, StepKind.STORE_SUM):
                 parts = ["store_sum", "add"]  # The packed trees' sum is added first, so none is a constant.

@@ -16,10 +16,13 @@ CALL_BYTES = 24
 _RETRY_BYTES = 96
 
 
+def checks_nans(access: Sequence[SlotAccess]) -> bool:
+    return SlotAccess.CHECK_BOTH in access or SlotAccess.CHECK_NEGATIVE in access
+
+
 def retry_bytes(ensemble: Ensemble, access: Sequence[SlotAccess], stand_ins: Mapping[int, float]) -> int:
     """Returns the size of the code that takes a row after it has failed a NaN check."""
-    checks = {SlotAccess.CHECK_BOTH, SlotAccess.CHECK_NEGATIVE}.intersection(access)
-    return _RETRY_BYTES * bool(checks) + 4 * len(ensemble.signature.features) * bool(stand_ins)
+    return _RETRY_BYTES * checks_nans(access) + 4 * len(ensemble.signature.features) * bool(stand_ins)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class BranchingPlan:
     It is left out if the code checks only for negative NaNs. Such a row runs through the same code again,
     with each NaN made positive.
     """
+    rough: bool
+    """If so, the parts add rough sums. The fallback then answers the rows in doubt, and gives the margins."""
     stand_ins: Mapping[int, float]
     """Without a fallback, such a row runs again, with these numbers for the NaNs of the raw features."""
     proof: Proof | None
@@ -70,4 +75,4 @@ class BranchingPlan:
 
     @property
     def checks_nans(self) -> bool:
-        return bool(self.fallback or self.stand_ins) or SlotAccess.CHECK_NEGATIVE in self.access
+        return checks_nans(self.access)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from watchybench import cache, progress
 from watchybench.backends.branching.plan import BranchingPlan
 from watchybench.backends.branching.recipes import Recipe, unmerged_bytes
+from watchybench.backends.branching.rough import worthwhile_rough_sums
 from watchybench.backends.branching.sizing import UNLIMITED, best_variant, fill, first_guess
 from watchybench.backends.branching.slot_access import SlotAccess, nan_stand_ins, raw_features, slot_access
 from watchybench.backends.packed.form import pack
@@ -111,6 +112,11 @@ class Planner:
         profile = self.profile if ensemble is self.keyed else Profile.of(ensemble.grid, self.rows)
         labels = self._proves if rest else self._labels
         room = min(self.flash, self.ram + self.cached, _MOST_CODE)
+        fallback, rough = pack(self.keyed, self.request.board.isa), None
+        if labels and not rest:
+            rough = worthwhile_rough_sums(ensemble, fallback, profile, self.request.board.machine, room)
+        if rough:
+            coded, stand_ins = list(rough.ensemble.trees), None
         return Recipe(
             board=self.request.board,
             ensemble=ensemble,
@@ -119,10 +125,11 @@ class Planner:
             profile=profile,
             access=access or (SlotAccess.KEY,) * len(ensemble.grid.slots),
             packed=pack(join_for_bytes(ensemble.with_trees(rest)), self.request.board.isa) if rest else None,
-            fallback=pack(self.keyed, self.request.board.isa) if stand_ins is None else None,
+            fallback=fallback if stand_ins is None else None,
             stand_ins=stand_ins or {},
             labels=labels,
             proof_nodes=room // 48,
+            rough=rough,
         )
 
     def _smallest(self) -> Recipe:

@@ -35,6 +35,7 @@ from watchybench.passes.bounds import leaves_reached
 from watchybench.passes.early_exit import ChainExits
 from watchybench.passes.merge import EarlyExits, MergeLimits, Merger, MergeTask
 from watchybench.passes.proof import Proof, Prover
+from watchybench.passes.rough_sums import RoughSums
 
 _BYTES_A_TEST = 22
 _BYTES_A_LANE = 9
@@ -73,6 +74,8 @@ class Recipe:
     stand_ins: Mapping[int, float] = field(default_factory=dict)
     labels: bool = False
     proof_nodes: int = 0
+    rough: RoughSums | None = None
+    """If this is given, `coded` holds its trees, and not those of `ensemble`."""
 
     @property
     def chained(self) -> bool:
@@ -102,6 +105,8 @@ class Recipe:
 
     @cached_property
     def _code(self) -> Ensemble:
+        if self.rough:
+            return replace(self.rough.ensemble, trees=tuple(self.coded))
         base = (0,) * len(self.ensemble.base) if self.packed else self.ensemble.base
         return replace(self.ensemble, base=base, trees=tuple(self.coded))
 
@@ -272,6 +277,7 @@ class Recipe:
             chained=self.chained,
             packed=self.packed,
             fallback=self.fallback,
+            rough=bool(self.rough),
             stand_ins=self.stand_ins,
             proof=proof,
             proof_function=proof_function,
@@ -286,6 +292,8 @@ class Recipe:
         for part in parts:
             # A chained part is merged for the unproved rows, so its shares already allow for the proof.
             code.include(part.function.tally, 1 if self.chained else summing)
+        if self.rough and self.fallback:
+            walked.include(packed_tally(self.fallback, self.profile), self.rough.doubt)
         if proof:
             code.include(proof.tally)
             code.add("sum_for_label", 0, sum(part.function.diagram.steps[0].share for part in parts))

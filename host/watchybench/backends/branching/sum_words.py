@@ -15,7 +15,7 @@ from functools import lru_cache
 from watchybench.ir.ensemble import Ensemble, Lanes
 from watchybench.machines import Machine
 
-_MOST_VOTES = 2**14 - 1
+MOST_VOTES = 2**14 - 1
 _USABLE_BITS = 30
 """With only this many bits of an int32 in use, neither a word nor an addend can overflow."""
 
@@ -32,6 +32,10 @@ class SumWords:
     @property
     def _bits(self) -> int:
         return (2 * self.bias).bit_length()
+
+    @property
+    def counts_votes(self) -> bool:
+        return bool(self.bias) or self.c_type != "sum_t"
 
     @property
     def _per_word(self) -> int:
@@ -76,7 +80,7 @@ def sum_words(ensemble: Ensemble, machine: Machine) -> SumWords:
     values = {value for leaves in by_tree for leaf in leaves for value in leaf}
     vote = math.gcd(*values) or 1
     most = sum(max(map(max, leaves)) for leaves in by_tree) // vote
-    if min(values) < 0 or not 0 < most <= _MOST_VOTES:
+    if min(values) < 0 or not 0 < most <= MOST_VOTES:
         return SumWords(lanes)
     if machine.word_bits < 32:
         return SumWords(lanes, "int8_t" if 2 * most < 128 else "int16_t", vote)

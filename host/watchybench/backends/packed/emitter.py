@@ -47,8 +47,8 @@ def compares_sums(ensemble: Ensemble) -> bool:
     return bool(signature.classes) and one_scale and (signature.outputs > 1 or not signature.label_threshold)
 
 
-def packed_core(packed: Packed, request: Request, margins: str = "margins") -> Core:
-    """Returns one C file. It gives the margins by this name, and the label too if that is asked for."""
+def packed_core(packed: Packed, request: Request, prefix: str = "") -> Core:
+    """Returns one C file with `margins`, and `label` if that is asked for. Their names get this prefix."""
     name, ensemble, tables = request.name, packed.ensemble, Tables(request.sram_bytes, FLASH_CONSTANT)
     labels = request.output == "label" and compares_sums(ensemble)
     interpreter = add_tables(packed, tables, floats=not labels, labels=labels)
@@ -59,7 +59,7 @@ def packed_core(packed: Packed, request: Request, margins: str = "margins") -> C
         tables=tables,
         code=_functions(packed, interpreter, floats=not labels),
         place=interpreter.place,
-        function=f"{name}_{margins}",
+        prefix=f"{name}_{prefix}",
         slots=slots,
         ensemble=ensemble,
         labels=labels,

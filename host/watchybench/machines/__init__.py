@@ -55,12 +55,15 @@ class Machine:
     """How many registers generated code is free to use."""
     saved_registers: int = 0
     """How many of those a function must save before it uses them."""
+    has_high_registers: bool = False
+    """Thumb has these. They cannot load a constant, so generated code keeps its constants out of them."""
     branch_reach: int = 0
     """How many bytes a conditional branch can skip."""
     budget_share: float = 1.0
     """The size of code is an estimate, so a plan fills only this share of a budget."""
-    vector_function_bytes: int = 0
-    """Where it is set, a function in flash that sums vectors may be this large."""
+    flash_function_bytes: int = 24 * 1024
+    """A function in flash may be this large. Small ones reach their constants on Xtensa, and compile quickly
+    side by side. But a path forgets all that it knows at the end of each, so large ones run faster."""
     interpreter_doubt_bytes: int = 0
     """The packed form may be this much larger than its estimate. It is 0 where the prices are bounds."""
     code_scale: float = 1.0

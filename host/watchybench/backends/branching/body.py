@@ -23,12 +23,14 @@ from watchybench.emit.units import unit_of
 from watchybench.ir.diagram import Exit, Step, StepKind
 from watchybench.ir.ensemble import Ensemble
 from watchybench.ir.grid import HIGHEST_KEY
+from watchybench.machines import Machine
 
 _INDENT = "    "
 _NESTING = " "
 _DEEPEST = 60
 """C99 promises 127 nested blocks, and an `if` with braces counts as two."""
 _TESTS_A_SLACK = 32
+_LARGEST_BYTE = 255
 _REPAIRS = {SlotAccess.NAN_LOWEST: "nan_lowest", SlotAccess.NAN_HIGHEST: "nan_highest"}
 
 
@@ -38,8 +40,7 @@ class Surroundings:
 
     ensemble: Ensemble
     words: SumWords
-    has_8_bits: bool
-    """If so, a test compares only the high bytes of a float where the others cannot matter."""
+    machine: Machine
     access: Sequence[SlotAccess]
     key_place: dict[int, int]
     """This is the index in `keys` of each slot that is read from there."""
@@ -57,6 +58,8 @@ class Body:
         self.function, self.around = function, around
         self.grid, self.lanes = around.ensemble.grid, around.ensemble.lanes
         self.sum_type = around.ensemble.fixed.sum_type
+        self._has_8_bits = around.machine.word_bits < 32
+        """If so, a test compares only the high bytes of a float where the others cannot matter."""
         self.lines: list[str] = []
         self.endings: set[str] = set()
         """The body jumps to these C labels, and perhaps to `saw_nan`."""
@@ -96,7 +99,7 @@ class Body:
         key = int(self.grid.thresholds[test])
         if self.grid.takes_integers:
             return f"{value} {'>=' if side else '<'} {key}"
-        if self.around.has_8_bits and key > 0 and not key & 0xFFFF:
+        if self._has_8_bits and key > 0 and not key & 0xFFFF:
             kind, shift = ("int16_t", 16) if key & 0xFF0000 else ("int8_t", 24)
             return f"({kind})({value} >> {shift}) {'>=' if side else '<'} {key >> shift:#x}"
         if key > 0 or self.around.access[slot] is SlotAccess.KEY:
@@ -122,7 +125,9 @@ class Body:
     def _update(self, word: int, operator: str, value: int) -> str:
         target = f"sum[{word}]" if self.lanes.width > 1 else "sum"
         pinned = len(self.around.words) == 1 and self.sum_type == "int32_t"
-        return f"{target} {operator} {value};" + f" HERE({target});" * pinned
+        is_loaded = operator == "+=" and abs(value) > _LARGEST_BYTE and self.sum_type == "int32_t"
+        text = f"LOW({value})" if is_loaded and self.around.machine.has_high_registers else value
+        return f"{target} {operator} {text};" + f" HERE({target});" * pinned
 
     def _store(self, output: int, terms: list[str], value: int) -> str:
         ensemble = self.around.ensemble
@@ -194,7 +199,7 @@ class Body:
                 exit_ = step, 0
             else:
                 self._tests += 1
-                if self.around.has_8_bits and not self._tests % _TESTS_A_SLACK:
+                if self._has_8_bits and not self._tests % _TESTS_A_SLACK:
                     lines.append(f"{pad}SLACK;")
                 busier = int(function.shares[step, 1] > function.shares[step, 0])
                 side = function.short_side.get(step, busier)

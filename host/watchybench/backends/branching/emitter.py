@@ -95,11 +95,10 @@ class _Writer:
 
     def _around(self, endings: dict[int, tuple[str, str]] | None = None) -> Surroundings:
         plan = self.plan
-        has_8_bits = self.machine.word_bits < 32
         return Surroundings(
             plan.ensemble,
             self.words,
-            has_8_bits,
+            self.machine,
             plan.access,
             self.key_place,
             self.set_offsets,

@@ -26,6 +26,8 @@ _LARGEST_IMMEDIATE = 2047
 _LARGEST_BYTE = 255
 _GATHERING = 3
 """It takes this many instructions to start gathering NaN checks, and to look at the result."""
+_COPYING = 3
+"""It takes this many instructions to copy an int16 to the stack."""
 _WORST_EXTRA = 4
 """Jumps, NaN checks and reloads add at most this many instructions to one step."""
 
@@ -34,7 +36,7 @@ _WORST_EXTRA = 4
 class FunctionLayout:
     diagram: Diagram
     pinned: list[int]
-    """These slots are read once, on entry, and stay in registers."""
+    """These slots are read once, on entry, and stay in registers or, in Thumb code, on the stack."""
     checks_at_entry: list[NanCheck]
     checks_at: dict[Exit, list[NanCheck]]
     gathers: bool
@@ -92,6 +94,7 @@ class _Layout:
         self.read_cost = [load + repair * (how in _REPAIRED) for how in access]
         self.sum_words, self.words = ensemble.fixed.sum_bytes // 4, sum_words(ensemble, machine)
         self.registers = max(0, machine.registers - len(self.words) * self.sum_words)
+        self.stacked: list[int] = []
         self.pinned = self._pin()
         self.check_part = "gathered_nan_check"
         self.checks_at_entry: list[NanCheck] = []
@@ -108,7 +111,11 @@ class _Layout:
                 reads[self.grid.slot_of[step.index]] += step.share / self.entered
         gains = sorted((((n - 1) * self.read_cost[slot], slot) for slot, n in reads.items()), reverse=True)
         free = self.registers - self.machine.saved_registers
-        return [slot for n, (gain, slot) in enumerate(gains[: self.registers]) if gain > 2 * (n >= free)]
+        pinned = [slot for n, (gain, slot) in enumerate(gains[: self.registers]) if gain > 2 * (n >= free)]
+        if self.grid.takes_integers and self.machine.has_high_registers:
+            # Thumb reads an int16 in two instructions, but a copy on the stack or in a high register in one.
+            self.stacked = [slot for _, slot in gains if slot not in pinned and reads[slot] > _COPYING]
+        return pinned + self.stacked
 
     def _check_cost(self, exit_: Exit, slot: int, just_read: bool) -> float:
         check, loads = self.prices[self.check_part], not just_read and slot not in self.pinned
@@ -160,7 +167,9 @@ class _Layout:
             else:
                 counts = [("test", 1)] + [("round_threshold", 1)] * (max(key, ~key) & _LOW_BITS == 0)
         slot = self.grid.slot_of[step.index]
-        if step in self.fresh and slot not in self.pinned:
+        if step in self.fresh and slot in self.stacked:
+            counts += [("load", 1)]
+        elif step in self.fresh and slot not in self.pinned:
             counts += [("integer_load" if self.grid.takes_integers else "load", 1)]
             counts += [("nan_repair", 1)] * (self.access[slot] in _REPAIRED)
         return counts

@@ -40,8 +40,6 @@ from watchybench.passes.rough_sums import RoughSums
 _BYTES_A_TEST = 22
 _BYTES_A_LANE = 9
 _HOT_FUNCTION_BYTES = 160 * 1024
-_FLASH_FUNCTION_BYTES = 24 * 1024
-"""Functions of this size reach their constants on Xtensa, and compile quickly side by side."""
 _SMALLEST_HOT_FUNCTION = 1024
 _LABEL_BYTES = 160
 _CLASS_INSTRUCTIONS = 14
@@ -96,12 +94,6 @@ class Recipe:
         if not self.packed and (keyed := [slot for slot, how in slots if how is SlotAccess.KEY]):
             fill_keys(keyed, tables, quick=True)
         return tables.bytes
-
-    @property
-    def _flash_function_bytes(self) -> int:
-        """A vector of sums is copied into and out of each function, so it gains from fewer, larger ones."""
-        larger = self.board.machine.vector_function_bytes * (self.ensemble.lanes.width > 1)
-        return max(_FLASH_FUNCTION_BYTES, larger)
 
     @cached_property
     def _code(self) -> Ensemble:
@@ -178,7 +170,7 @@ class Recipe:
             hot = (
                 ram >= _SMALLEST_HOT_FUNCTION or sum(map(self._unmerged_bytes.__getitem__, trees[:64])) < ram
             )
-            limit = min(ram, _HOT_FUNCTION_BYTES) if hot else self._flash_function_bytes
+            limit = min(ram, _HOT_FUNCTION_BYTES) if hot else self.board.machine.flash_function_bytes
             totals = accumulate(growth * self._unmerged_bytes[tree] for tree in trees)
             count = max(1, next((n for n, total in enumerate(totals) if total > limit), len(trees)))
             has_base = bool(parts) and not parts[-1].task.stores

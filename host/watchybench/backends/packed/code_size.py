@@ -4,6 +4,7 @@
 """
 
 from watchybench.backends.packed.form import Packed
+from watchybench.backends.packed.palette import Palette
 from watchybench.backends.packed.records import Records
 from watchybench.machines import machine
 from watchybench.machines.prices import Tally
@@ -11,7 +12,9 @@ from watchybench.machines.prices import Tally
 PRICE_LIST = "interpreter"
 
 
-def parts(packed: Packed, records: Records, has_palette: bool, *, fills_keys: bool, labels: bool) -> Tally:
+def parts(
+    packed: Packed, records: Records, palette: Palette | None, *, fills_keys: bool, labels: bool
+) -> Tally:
     """Counts what makes the interpreter longer. `emit.keys` counts the rest of the code that makes keys."""
     ensemble, slots = packed.ensemble, packed.ensemble.grid.slots
     wide_sum = ensemble.fixed.sum_type != "int32_t"
@@ -22,7 +25,8 @@ def parts(packed: Packed, records: Records, has_palette: bool, *, fills_keys: bo
         "record_table": len(records.tables) - 1,
         "wide_record": "64" in records.word,
         "stream": bool(records.tree_bits),
-        "palette": has_palette,
+        "palette": palette is not None,
+        "split_palette": bool(palette and palette.tag_bits),
         "vectors": ensemble.lanes.width > 1,
         "wide_sum": wide_sum,
         "wide_leaf_part": wide_sum * len(records.tables),

@@ -3,6 +3,7 @@
 from watchybench.backends.packed.code_size import PRICE_LIST
 from watchybench.backends.packed.form import Packed
 from watchybench.backends.packed.layout import Interpreter, add_tables
+from watchybench.backends.packed.palette import LOW_BITS
 from watchybench.emit.program import Core, Footprint
 from watchybench.emit.request import Request
 from watchybench.emit.tables import FLASH_CONSTANT, Tables
@@ -27,7 +28,8 @@ def _functions(packed: Packed, interpreter: Interpreter, *, floats: bool) -> str
         size_type=interpreter.size_type,
         slot_type=interpreter.slot_type,
         key_type=interpreter.key_type,
-        palette=interpreter.has_palette,
+        palette=interpreter.palette,
+        low_bits=LOW_BITS,
         place=interpreter.place or "APART " * (not floats),
         floats=floats,
         reads_row=not interpreter.fill_keys,

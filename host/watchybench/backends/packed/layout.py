@@ -7,6 +7,7 @@ from itertools import chain, islice
 from watchybench.backends.packed import numbering
 from watchybench.backends.packed.code_size import code_bytes, parts
 from watchybench.backends.packed.form import Packed
+from watchybench.backends.packed.palette import Palette
 from watchybench.backends.packed.records import Records, leaf_form, records_of
 from watchybench.emit import keys
 from watchybench.emit.tables import Tables, narrowest
@@ -29,7 +30,7 @@ class Interpreter:
     size_type: str
     slot_type: str
     key_type: str
-    has_palette: bool
+    palette: Palette | None
     tests: numbering.Numbering
 
 
@@ -77,8 +78,7 @@ def add_tables(packed: Packed, tables: Tables, *, floats: bool, labels: bool = F
     )
     leaves = leaf_form(packed)
     records = records_of(packed, tests.numbers, leaves)
-    has_palette = leaves.palette is not None
-    walk_parts = parts(packed, records, has_palette, fills_keys=not reads_row, labels=labels)
+    walk_parts = parts(packed, records, leaves.palette, fills_keys=not reads_row, labels=labels)
     walk_bytes = code_bytes(packed, walk_parts)
     place = tables.place_code("walk_trees", walk_bytes)
     hot, fill_keys, places = bool(place), "", tests.run_slots
@@ -97,9 +97,9 @@ def add_tables(packed: Packed, tables: Tables, *, floats: bool, labels: bool = F
         tables.add(name, values, ctype)
     if leaves.palette is not None:
         tables.add("first_leaf", _ended(packed, leaves.first_places))
-        tables.add("palette", leaves.palette)
+        tables.add("palette", leaves.palette.values)
         if ensemble.lanes.width > 1:
-            tables.add("palette_lane", leaves.lanes)
+            tables.add("palette_tag", leaves.palette.tags)
     units = distinct_units(ensemble)
     tables.bytes += (
         (8 if ensemble.fixed.sum_type == "double" else 4) * len(units) * (floats and len(units) > 1)
@@ -113,7 +113,7 @@ def add_tables(packed: Packed, tables: Tables, *, floats: bool, labels: bool = F
         size_type,
         slot_type,
         key_type[0],
-        has_palette,
+        leaves.palette,
         tests,
     )
 

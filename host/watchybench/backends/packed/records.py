@@ -11,6 +11,7 @@ from itertools import accumulate, chain, repeat
 
 from watchybench.backends.packed.form import Packed
 from watchybench.backends.packed.leaf_stream import LeafStream, signed_bits
+from watchybench.backends.packed.palette import Palette, shortest
 from watchybench.emit.tables import narrowest
 
 _WORDS = (8, 16, 32)
@@ -32,13 +33,8 @@ class LeafForm:
 
     fields: list[int]
     base: Sequence[int]
-    palette: list[int] | None = None
+    palette: Palette | None = None
     first_places: Sequence[int] = ()
-    lanes: Sequence[int] = ()
-    """The palette holds only the non-zero values of a vector.
-
-    Each has an entry here: twice its lane, plus one if the vector has more values.
-    """
 
     @property
     def bits(self) -> int:
@@ -70,17 +66,16 @@ def leaf_form(packed: Packed) -> LeafForm:
     ensemble = packed.ensemble
     place: dict[int, int] = {}
     palette: list[int] = []
-    lanes: list[int] = []
+    tags: list[int] = []
     for leaf in dict.fromkeys(chain(packed.first_leaves, packed.leaves)):
         place[leaf] = len(palette)
         run = [(lane, value) for lane, value in enumerate(ensemble.lanes.split(leaf)) if value] or [(0, 0)]
         palette += (value for _, value in run)
-        lanes += (2 * lane + (lane != run[-1][0]) for lane, _ in run)
+        tags += (2 * lane + (lane != run[-1][0]) for lane, _ in run)
     shared = LeafForm(
         fields=[place[leaf] for leaf in packed.leaves],
         base=ensemble.base,
-        palette=palette,
-        lanes=lanes,
+        palette=shortest(palette, tags) if ensemble.lanes.width > 1 else Palette(palette, ()),
         first_places=[place[leaf] for leaf in packed.first_leaves],
     )
     # A difference of leaves could cancel badly in doubles.

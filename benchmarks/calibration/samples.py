@@ -82,9 +82,10 @@ def _network(activation: str, widths: tuple[int, ...]) -> Model:
 
 
 def _of_counts(table: str, rows: Rows, labels: np.ndarray, test: Rows) -> Iterator[Case]:
-    """Yields forests for int16: a fully grown one on large counts, and a boosted one on small counts."""
+    """Yields forests for int16: random forests on large counts, and a boosted one on small counts."""
     for trainer, largest in (
         (RandomForestClassifier(6, random_state=0), 20_000),
+        (RandomForestClassifier(12, max_depth=5, random_state=0), 4000),
         (XGBClassifier(n_estimators=6, max_depth=4, n_jobs=1), 400),
     ):
         scale = largest / np.maximum(np.nanmax(np.abs(rows), axis=0), 1e-9)

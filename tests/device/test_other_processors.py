@@ -21,9 +21,9 @@ EMULATORS = ["emu-m0", "emu-m4", "emu-avr"]
 STORED_SAMPLES_MODEL = Path(__file__).parents[1] / "signals/version2.wb"
 
 
-def voting_forest(classes=5, trees=7):
+def voting_forest(depth=None):
     rows = np.random.default_rng(0).normal(size=(70, 4))
-    return RandomForestClassifier(trees, random_state=0).fit(rows, np.arange(70) % classes)
+    return RandomForestClassifier(7, max_depth=depth, random_state=0).fit(rows, np.arange(70) % 5)
 
 
 @pytest.mark.parametrize("board", EMULATORS)
@@ -46,7 +46,12 @@ def test_arm_counts_instructions_and_the_avr_counts_cycles(board, instruction, c
 
 @pytest.mark.parametrize("board", EMULATORS)
 @pytest.mark.parametrize(
-    "make", [voting_forest, lambda: random_booster(3, rounds=3, depth=3, classes=3, categorical=1)]
+    "make",
+    [
+        voting_forest,
+        lambda: voting_forest(depth=2),
+        lambda: random_booster(3, rounds=3, depth=3, classes=3, categorical=1),
+    ],
 )
 def test_answers_are_the_trainers_and_an_avr_keeps_its_tables_in_flash(board, make):
     trained, target = importers.load(make()), targets.choose(board)

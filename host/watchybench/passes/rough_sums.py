@@ -1,7 +1,7 @@
 """Rough sums find most labels of a forest whose leaves are vectors, with fewer and narrower additions.
 
-An exact leaf needs 20 bits or more for each class, but most rows have a winner that far fewer bits can show. So
-each leaf is rounded again, to a much larger unit. The most that this rounding can change the lead of one
+An exact leaf needs 20 bits or more for each class, but most rows have a winner that far fewer bits can show.
+So each leaf is rounded again, to a much larger unit. The most that this rounding can change the lead of one
 class over another is added up over the trees, and becomes the rough ensemble's `tie`. A class that leads all
 the others by more than that is the exact winner. Any other row is *in doubt*, and needs the exact sums.
 

@@ -7,11 +7,20 @@ import numpy as np
 
 from watchybench.backends.branching.body import Body, Surroundings
 from watchybench.backends.branching.explain import explain
-from watchybench.backends.branching.plan import CALL_BYTES, ENTRY_BYTES, BranchingPlan, Part, retry_bytes
+from watchybench.backends.branching.layout import FunctionLayout
+from watchybench.backends.branching.plan import (
+    CALL_BYTES,
+    ENTRY_BYTES,
+    BranchingPlan,
+    Part,
+    key_bytes,
+    retry_bytes,
+)
 from watchybench.backends.branching.planner import Choice
 from watchybench.backends.branching.slot_access import SlotAccess
 from watchybench.backends.branching.sum_words import sum_words
 from watchybench.backends.packed.emitter import packed_core, walker
+from watchybench.backends.packed.layout import packed_size
 from watchybench.emit import keys
 from watchybench.emit.program import Core, Footprint, Speed
 from watchybench.emit.request import Request
@@ -259,12 +268,14 @@ class _Writer:
         return Core(files, footprint, defines, suits_8_bits=True)
 
 
-def _proof_suffices(plan: BranchingPlan) -> bool:
-    """Says whether the proof settles every row alone, so that the linker drops all the code that sums."""
-    proof, function = plan.proof, plan.proof_function
-    if not proof or not function or SlotAccess.KEY in plan.access:
-        return False
-    return not (proof.open_boxes or function.checks_at_entry or function.checks_at)
+def _proof_alone(plan: BranchingPlan, proof: FunctionLayout, whole: Footprint) -> Footprint:
+    """Returns the footprint of a proof with no open box. The linker then drops all the code that sums."""
+    size = key_bytes(plan.ensemble, plan.access) + plan.ensemble.grid.wide_set_bytes
+    ram = min(whole.ram_bytes, size + proof.bytes * plan.proof_hot)
+    if proof.checks_at_entry or proof.checks_at:
+        size += retry_bytes(plan.ensemble, plan.access, plan.stand_ins)
+        size += packed_size(plan.fallback) if plan.fallback else 0
+    return replace(whole, model_bytes=size + proof.bytes, ram_bytes=ram, largest_function_bytes=proof.bytes)
 
 
 def chosen_core(choice: Choice, request: Request) -> Core:
@@ -274,15 +285,7 @@ def chosen_core(choice: Choice, request: Request) -> Core:
     else:
         core = _Writer(plan, request).core()
     speed, tallies = Speed(estimate.instructions, estimate.worst, estimate.misses), estimate.tallies
-    if plan.proof_function and _proof_suffices(plan):
-        size, tallies = plan.proof_function.bytes, {"branching": plan.proof_function.tally}
-        core = replace(core, footprint=Footprint(size, size * plan.proof_hot, size))
-    elif plan.proof and plan.fallback and not plan.proof.open_boxes:
-        # Only a row with a NaN gets past the proof, and the packed fallback answers that.
-        dropped = sum(part.function.bytes for part in plan.parts)
-        hot = sum(part.function.bytes for part in plan.parts if part.hot)
-        whole = core.footprint
-        linked = replace(whole, model_bytes=whole.model_bytes - dropped, ram_bytes=whole.ram_bytes - hot)
-        core = replace(core, footprint=linked)
-        tallies = {"branching": plan.proof_function.tally} if plan.proof_function else {}
+    if plan.proof and plan.proof_function and not plan.proof.open_boxes:
+        core = replace(core, footprint=_proof_alone(plan, plan.proof_function, core.footprint))
+        tallies = {"branching": plan.proof_function.tally}
     return replace(core, speed=speed, tallies=tallies, explanation=explain(choice))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from watchybench.backends.branching.layout import FunctionLayout
 from watchybench.backends.branching.slot_access import SlotAccess
 from watchybench.backends.packed.form import Packed
+from watchybench.emit.keys import fill_keys
+from watchybench.emit.tables import Tables
 from watchybench.ir.ensemble import Ensemble
 from watchybench.machines.prices import Tally
 from watchybench.passes.merge import MergeTask
@@ -18,6 +20,14 @@ _RETRY_BYTES = 96
 
 def checks_nans(access: Sequence[SlotAccess]) -> bool:
     return SlotAccess.CHECK_BOTH in access or SlotAccess.CHECK_NEGATIVE in access
+
+
+def key_bytes(ensemble: Ensemble, access: Sequence[SlotAccess]) -> int:
+    """Returns the size of the code that makes keys."""
+    tables, slots = Tables(), zip(ensemble.grid.slots, access, strict=True)
+    if keyed := [slot for slot, how in slots if how is SlotAccess.KEY]:
+        fill_keys(keyed, tables, quick=True)
+    return tables.bytes
 
 
 def retry_bytes(ensemble: Ensemble, access: Sequence[SlotAccess], stand_ins: Mapping[int, float]) -> int:

@@ -13,12 +13,13 @@ from watchybench.backends.branching.recipes import Recipe, unmerged_bytes
 from watchybench.backends.branching.rough import worthwhile_rough_sums
 from watchybench.backends.branching.sizing import UNLIMITED, best_variant, fill, first_guess
 from watchybench.backends.branching.slot_access import SlotAccess, nan_stand_ins, raw_features, slot_access
-from watchybench.backends.packed.form import pack
+from watchybench.backends.packed.form import pack, packed_tally
 from watchybench.backends.packed.smallest import smallest
 from watchybench.emit.cycles import estimated_cycles
 from watchybench.emit.request import Request
 from watchybench.ir.ensemble import Ensemble, Tree, lower
 from watchybench.ir.profile import Profile, typical_rows
+from watchybench.machines.prices import Tally
 from watchybench.model.arrays import Rows
 from watchybench.model.forest import Forest
 from watchybench.passes.joining import join_for_bytes
@@ -130,6 +131,7 @@ class Planner:
             labels=labels,
             proof_nodes=room // 48,
             rough=rough,
+            fallback_tally=packed_tally(fallback, self.profile) if rough else Tally(),
         )
 
     def _smallest(self) -> Recipe:

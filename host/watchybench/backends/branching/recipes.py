@@ -18,15 +18,15 @@ from watchybench.backends.branching.plan import (
     BranchingPlan,
     Estimate,
     Part,
+    key_bytes,
     retry_bytes,
 )
 from watchybench.backends.branching.slot_access import SlotAccess
 from watchybench.backends.packed.form import Packed, packed_tally, packed_worst
 from watchybench.backends.packed.layout import packed_size
 from watchybench.boards import Board
-from watchybench.emit.keys import fill_keys, worst_around_trees
+from watchybench.emit.keys import worst_around_trees
 from watchybench.emit.misses import Lines, misses
-from watchybench.emit.tables import Tables
 from watchybench.ir.ensemble import Ensemble, Tree
 from watchybench.ir.profile import Profile, bits_of
 from watchybench.machines.prices import Tally
@@ -74,6 +74,8 @@ class Recipe:
     proof_nodes: int = 0
     rough: RoughSums | None = None
     """If this is given, `coded` holds its trees, and not those of `ensemble`."""
+    fallback_tally: Tally = field(default_factory=Tally)
+    """This counts the fallback's work for one row."""
 
     @property
     def chained(self) -> bool:
@@ -90,10 +92,7 @@ class Recipe:
     @cached_property
     def _key_bytes(self) -> int:
         """The size of the code that makes keys, unless the packed trees bring that with them."""
-        tables, slots = Tables(), zip(self.ensemble.grid.slots, self.access, strict=True)
-        if not self.packed and (keyed := [slot for slot, how in slots if how is SlotAccess.KEY]):
-            fill_keys(keyed, tables, quick=True)
-        return tables.bytes
+        return 0 if self.packed else key_bytes(self.ensemble, self.access)
 
     @cached_property
     def _code(self) -> Ensemble:
@@ -284,8 +283,8 @@ class Recipe:
         for part in parts:
             # A chained part is merged for the unproved rows, so its shares already allow for the proof.
             code.include(part.function.tally, 1 if self.chained else summing)
-        if self.rough and self.fallback:
-            walked.include(packed_tally(self.fallback, self.profile), self.rough.doubt)
+        if self.rough:
+            walked.include(self.fallback_tally, self.rough.doubt)
         if proof:
             code.include(proof.tally)
             code.add("sum_for_label", 0, sum(part.function.diagram.steps[0].share for part in parts))

@@ -48,7 +48,7 @@ def main(board: str = "emu-s3") -> None:
         weights = np.where(counts > name.startswith("softmax"), 1 / usual, 0)
         terms = np.column_stack([counts**0, counts - 1, pairs])
         first, each, pair = nnls(terms * weights[:, None], usual * weights)[0]
-        most = math.ceil(((WORST_FACTOR * worst - 3 * pair * pairs) / counts).max())
+        most = math.ceil(((WORST_FACTOR * worst - 3 * pair * pairs) / counts).max(initial=0))
         print(f"{name} = [{first:.1f}, {each:.1f}, {pair:.1f}, {most}, {sizes.max() + SPARE_BYTES:.0f}]")
         print(name, "takes", *usual.round(), "for", *OUTPUTS, "outputs.", file=sys.stderr)
 

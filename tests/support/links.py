@@ -26,7 +26,7 @@ def passing(link, outputs, board, output="scores", name="m", ties=False):
     nodes = np.array([0, LEAF, LEAF]), three, three > 0, np.array([1, 0, 0]), np.array([2, 0, 0])
     forest = Forest(signature, one, one, np.zeros(outputs), *nodes, votes, three)
     text = _MARGINS.replace("NAME", name).replace("COUNT", str(outputs))
-    core = Core({f"{name}_core.c": text}, Footprint(0), speed=Speed(0, 0))
+    core = Core({f"{name}_core.c": text}, Footprint(0), speed=Speed(0, 0), suits_8_bits=True)
     examples = Examples(np.zeros((1, outputs), np.float32), np.zeros((1, outputs)))
     return assemble(forest, core, Request(boards.board(board), output=output, name=name), examples)
 

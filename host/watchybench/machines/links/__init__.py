@@ -33,7 +33,7 @@ class LinkPrice(NamedTuple):
 
 @cache
 def link_prices(machine: Machine) -> dict[str, LinkPrice]:
-    """Returns the prices by name. A PC is priced as Xtensa, and a chip with no file as one with no FPU."""
+    """Returns the prices by name. A PC is priced as Xtensa, and a new chip with no file as RISC-V."""
     path = Path(__file__).with_name(f"{machine.name}.toml")
     if not path.exists():
         path = path.with_stem("riscv" if machine.is_chip else "xtensa")

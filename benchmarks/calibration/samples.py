@@ -2,9 +2,9 @@
 
 import ctypes
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Literal
 
 import numpy as np
@@ -39,6 +39,7 @@ _TABLES = {"d0": (2, 4), "d1": (4, 8), "d2": (2, 8), "d3": (2, 4), "d6": (4, 8),
 _FOREST_TREES = {"d0": 8, "d3": 20, "d7": 30, "d8": 12}
 _LARGE_TREES = {"d1": 100, "d3": 80, "d6": 40, "d7": 100, "d8": 15}
 _NETWORKS = {"Relu": (8, 16, 3), "Tanh": (20, 40, 12, 1), "Sigmoid": (5, 7, 2), "Elu": (30, 64, 32, 10, 4)}
+_FLASHES = (8 * KIB, 28 * KIB, 14 * KIB, None, 20 * KIB, 44 * KIB, 5 * KIB)
 _EMULATED_ROWS, _CLOCKED_ROWS = 200, 50_000
 
 
@@ -129,12 +130,14 @@ def _programs(board: Board, backend: Backend) -> Iterator[tuple[Case, Request, C
     if backend.plans_to_budget and board.machine.is_chip and backend.compiles == "forest":
         requests.append(Request(board, backend.strategy, "label"))
         requests += [Request(board, backend.strategy, "margins", ram=0)] * board.machine.runs_from_sram
+    # With no SRAM to fill, every plan would otherwise grow to the same size.
+    flashes = cycle(_FLASHES if len(requests) > 1 and not board.machine.runs_from_sram else [None])
     for case in cases(backend.compiles):
         if integer_input.takes_int16(case.model.signature) and not (
             board.machine.is_chip and backend.strategy in ("fast", "small")
         ):
             continue
-        for request in requests:
+        for request in (replace(each, flash=next(flashes)) for each in requests):
             if backend.generator and case.model.nodes > 6000:  # Its C would take minutes to compile.
                 continue
             try:

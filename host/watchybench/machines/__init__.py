@@ -59,6 +59,10 @@ class Machine:
     """Thumb has these. They cannot load a constant, so generated code keeps its constants out of them."""
     branch_reach: int = 0
     """How many bytes a conditional branch can skip."""
+    jump_reach: int = 0
+    """How many bytes the short form of a jump can skip. Where it is 0, estimates ignore a jump's distance."""
+    load_reach: int = 0
+    """A load from this many bytes into a row, or more, needs a longer form. With 0, none does."""
     budget_share: float = 1.0
     """The size of code is an estimate, so a plan fills only this share of a budget."""
     flash_function_bytes: int = 24 * 1024

@@ -14,21 +14,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from watchybench.backends.branching.layout import FunctionLayout
+from watchybench.backends.branching.layout import FunctionLayout, tests_sign_first
 from watchybench.backends.branching.nan_checks import NanCheck
+from watchybench.backends.branching.order import Item, ItemKind, in_order
 from watchybench.backends.branching.slot_access import SlotAccess
 from watchybench.backends.branching.sum_words import SumWords
 from watchybench.emit.text import c_float
 from watchybench.emit.units import unit_of
-from watchybench.ir.diagram import Exit, Step, StepKind
+from watchybench.ir.diagram import Step, StepKind
 from watchybench.ir.ensemble import Ensemble
 from watchybench.ir.grid import HIGHEST_KEY
 from watchybench.machines import Machine
 
 _INDENT = "    "
 _NESTING = " "
-_DEEPEST = 60
-"""C99 promises 127 nested blocks, and an `if` with braces counts as two."""
 _TESTS_A_SLACK = 32
 _LARGEST_BYTE = 255
 _REPAIRS = {SlotAccess.NAN_LOWEST: "nan_lowest", SlotAccess.NAN_HIGHEST: "nan_highest"}
@@ -71,10 +70,6 @@ class Body:
         self._tests = 0
         self._stops: dict[str, str] = {}
         self._labels: dict[Step, str] = {}
-        by_share = sorted(function.shares, key=function.shares.__getitem__)
-        self._busiest: dict[Step, Exit] = {step.next[side]: (step, side) for step, side in by_share}
-        """This exit falls through into each join. The others jump to it."""
-        self._waiting: list[tuple[str, Exit]] = []
         self._write()
 
     def _read(self, slot: int) -> str:
@@ -87,6 +82,12 @@ class Body:
     def _value(self, slot: int) -> str:
         return f"v{slot}" if slot in self.function.pinned else self._read(slot)
 
+    def _operand(self, value: int, text: str) -> str:
+        """Returns C for a constant that is added or compared."""
+        return (
+            f"LOW({text})" if self.around.machine.has_high_registers and abs(value) > _LARGEST_BYTE else text
+        )
+
     def _goes(self, test: int, side: int) -> str:
         """Returns the C condition under which a test goes to this side."""
         slot = self.grid.slot_of[test]
@@ -98,13 +99,14 @@ class Body:
             return f"{'!' * side}(UINT32_C({self.grid.set_masks[number]:#x}) >> {value} & 1)"
         key = int(self.grid.thresholds[test])
         if self.grid.takes_integers:
-            return f"{value} {'>=' if side else '<'} {key}"
+            return f"{value} {'>=' if side else '<'} {self._operand(key, str(key))}"
         if self._has_8_bits and key > 0 and not key & 0xFFFF:
             kind, shift = ("int16_t", 16) if key & 0xFF0000 else ("int8_t", 24)
             return f"({kind})({value} >> {shift}) {'>=' if side else '<'} {key >> shift:#x}"
         if key > 0 or self.around.access[slot] is SlotAccess.KEY:
-            return f"{value} {'>=' if side else '<'} {key:#x}"
-        return f"(uint32_t){value} {'<=' if side else '>'} {(key ^ HIGHEST_KEY) & 0xFFFFFFFF:#x}u"
+            return f"{value} {'>=' if side else '<'} {self._operand(key, hex(key))}"
+        bits = (key ^ HIGHEST_KEY) & 0xFFFFFFFF
+        return f"(uint32_t){value} {'<=' if side else '>'} {self._operand(bits, f'{bits:#x}u')}"
 
     def _comment(self, test: int, side: int) -> str:
         if test >= len(self.grid.thresholds):
@@ -115,7 +117,7 @@ class Body:
     def _nan_check(self, check: NanCheck) -> str:
         slot, side = check
         name = ("NEGATIVE_NAN", "POSITIVE_NAN")[side]
-        if not side and not self.function.gathers and self.grid.thresholds[self.grid.first_test[slot]] > 0:
+        if not self.function.gathers and tests_sign_first(check, self.grid):
             name = "SIGN_FIRST"
         return f"{'GATHER' if self.function.gathers else 'CHECK'}_{name}({self._value(slot)});"
 
@@ -125,8 +127,7 @@ class Body:
     def _update(self, word: int, operator: str, value: int) -> str:
         target = f"sum[{word}]" if self.lanes.width > 1 else "sum"
         pinned = len(self.around.words) == 1 and self.sum_type == "int32_t"
-        is_loaded = operator == "+=" and abs(value) > _LARGEST_BYTE and self.sum_type == "int32_t"
-        text = f"LOW({value})" if is_loaded and self.around.machine.has_high_registers else value
+        text = self._operand(value, str(value)) if operator == "+=" and self.sum_type == "int32_t" else value
         return f"{target} {operator} {text};" + f" HERE({target});" * pinned
 
     def _store(self, output: int, terms: list[str], value: int) -> str:
@@ -178,40 +179,23 @@ class Body:
     def _label(self, step: Step) -> str:
         return self._labels.setdefault(step, f"s{len(self._labels)}")
 
-    def _follow(self, exit_: Exit, depth: int, *, short: bool = False) -> None:
-        """Writes the code from an exit onward, until it jumps away. A `short` side jumps to every join."""
-        lines, function, pad = self.lines, self.function, _INDENT + _NESTING * depth
-        while True:
-            lines += (pad + self._nan_check(check) for check in function.checks_at.get(exit_, ()))
-            step = exit_[0].next[exit_[1]]
-            if step.kind is StepKind.JOIN:
-                if self._busiest[step] != exit_ or short or depth > _DEEPEST // 2:
-                    lines.append(f"{pad}goto {self._label(step)};")
-                    if self._busiest[step] == exit_:
-                        self._waiting.append((self._label(step), (step, 0)))
-                    return
-                lines.append(f"{self._label(step)}:")
-                exit_ = step, 0
-            elif step.kind is not StepKind.TEST:
-                lines += (pad + statement for statement in self._statements(step))
-                if not step.next:
-                    return
-                exit_ = step, 0
-            else:
-                self._tests += 1
-                if self._has_8_bits and not self._tests % _TESTS_A_SLACK:
-                    lines.append(f"{pad}SLACK;")
-                busier = int(function.shares[step, 1] > function.shares[step, 0])
-                side = function.short_side.get(step, busier)
-                condition, comment = f"if ({self._goes(step.index, side)})", self._comment(step.index, side)
-                if depth < _DEEPEST:
-                    lines.append(f"{pad}{condition} {{{comment}")
-                    self._follow((step, side), depth + 1, short=short or step in function.short_side)
-                    lines.append(pad + "}")
-                else:
-                    lines.append(f"{pad}{condition} goto {self._label(step)};{comment}")
-                    self._waiting.append((self._label(step), (step, side)))
-                exit_ = step, 1 - side
+    def _item(self, item: Item) -> list[str]:
+        step, side, pad = item.step, item.side, _INDENT + _NESTING * item.depth
+        match item.kind:
+            case ItemKind.EXIT:
+                return [pad + self._nan_check(one) for one in self.function.checks_at.get((step, side), ())]
+            case ItemKind.STEP:
+                return [pad + statement for statement in self._statements(step)]
+            case ItemKind.CLOSE:
+                return [pad + "}"]
+            case ItemKind.JUMP:
+                return [f"{pad}goto {self._label(step)};"]
+            case ItemKind.LABEL:
+                return [f"{self._label(step)}:"]
+        self._tests += 1
+        slack = [f"{pad}SLACK;"] * (self._has_8_bits and not self._tests % _TESTS_A_SLACK)
+        then = "{" if item.kind is ItemKind.OPEN else f"goto {self._label(step)};"
+        return [*slack, f"{pad}if ({self._goes(step.index, side)}) {then}{self._comment(step.index, side)}"]
 
     def _write(self) -> None:
         function = self.function
@@ -221,11 +205,8 @@ class Body:
         if self._holds_unit:
             self.lines.append(f"{_INDENT}float unit = {unit_of(self.around.ensemble, 0)}; HOLD(unit);")
         self.lines += (_INDENT + self._nan_check(check) for check in function.checks_at_entry)
-        self._follow((function.diagram.steps[0], 0), 0)
-        while self._waiting:
-            label, exit_ = self._waiting.pop()
-            self.lines.append(f"{label}:")
-            self._follow(exit_, 0)
+        for item in in_order(function.diagram, function.shares, function.short_side):
+            self.lines += self._item(item)
         for result, label in self._stops.items():
             self.lines += f"{label}:", _INDENT + self._end(result, "done")
 

@@ -16,6 +16,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 import watchybench
+from support.composites import filled, one_hot
 from support.trainers import public_scores
 from watchybench import InputError, importers
 from watchybench.model import evaluate
@@ -29,6 +30,7 @@ X = X.astype("f8")
 TEXT = X.assign(colour=_random.choice(["red", "green", "blue"], 150), gear=_random.choice([0, 2, 5], 150))
 LEVEL = (X["a"] + X["b"] / 5 + (TEXT["colour"] == "red") + _random.normal(size=150)).to_numpy()
 TWO, WORDS = np.where(LEVEL > 1, 7, 3), np.array(["walk", "run", "sit"])[np.digitize(LEVEL, [0, 1.5])]
+HOLES = TEXT.mask(_random.random(TEXT.shape) < [0.1, 0.1, 0.1, 0, 0.1, 0.1])
 PAIR = np.column_stack([LEVEL, X["d"] + LEVEL])
 
 
@@ -39,6 +41,18 @@ def scaled(*steps):
 def encoded(*steps):
     words = preprocessing.OneHotEncoder(handle_unknown="ignore"), ["colour", "gear"]
     return make_pipeline(make_column_transformer(words, remainder=preprocessing.StandardScaler()), *steps)
+
+
+def usual():
+    """A missing gear is a category of its own, and nothing fills in "d"."""
+    columns = make_column_transformer(
+        (filled(preprocessing.StandardScaler()), ["a", "c"]),
+        (scaled(SimpleImputer(strategy="constant", fill_value=2)), ["b"]),
+        (filled(one_hot(), strategy="most_frequent"), ["colour"]),
+        (one_hot(), ["gear"]),
+        remainder="passthrough",
+    )
+    return make_pipeline(columns, linear_model.LogisticRegression())
 
 
 KINDS = {
@@ -53,6 +67,13 @@ KINDS = {
     "lda": (LinearDiscriminantAnalysis(), X, WORDS),
     "pca": (scaled(PCA(3, whiten=True), MLPClassifier([6], max_iter=20, random_state=0)), X, WORDS),
     "one-hot": (encoded(PCA(5), linear_model.LogisticRegression()), TEXT, WORDS),
+    "imputed": (
+        make_pipeline(filled(add_indicator=True), scaled(linear_model.Ridge())),
+        HOLES[list(X)],
+        LEVEL,
+    ),
+    "usual": (usual(), HOLES, WORDS),
+    "usual-calibrated": (CalibratedClassifierCV(usual(), cv=2), HOLES, TWO),
     "calibrated": (CalibratedClassifierCV(scaled(svm.LinearSVC())), X, WORDS),
     "targets": (scaled(MultiOutputRegressor(svm.LinearSVR())), X, PAIR),
     "bagging": (ensemble.BaggingRegressor(linear_model.Ridge(), 3, max_features=3), X, LEVEL),
@@ -65,7 +86,7 @@ def test_a_saved_model_answers_as_scikit_learn_does(kind, tmp_path, assert_exact
     skops.io.dump(model.fit(table, y), tmp_path / "m.skops")
     trained = importers.load(tmp_path / "m.skops")
     signature = trained.model.signature
-    if kind == "one-hot":
+    if "colour" in table:
         table = pd.concat([table, table[:9].assign(colour="new"), table[:9].assign(gear=1)])
     rows = inputs.rows_of(table, signature, numbers_suffice=False)
     assert_exact(trained, rows, [("watchy-v3",)])
@@ -81,6 +102,21 @@ def test_a_saved_model_answers_as_scikit_learn_does(kind, tmp_path, assert_exact
     np.testing.assert_allclose(signature.link(margins), theirs, atol=1e-7)
 
 
+def test_only_what_the_pipeline_fills_in_may_be_missing(compiled):
+    model = usual().fit(HOLES, WORDS)
+    predictor = watchybench.compile(model)
+    for table in HOLES, HOLES[HOLES["a"].isna()][:1]:
+        np.testing.assert_allclose(predictor.predict_proba(table), model.predict_proba(table), atol=1e-4)
+    with pytest.raises(InputError, match="'d' is missing"):
+        predictor.predict(HOLES.assign(d=np.nan))
+    with pytest.raises(InputError, match="'a' is infinite"):
+        predictor.predict(HOLES.assign(a=np.inf))
+    rows = np.zeros((3, 6))
+    rows[[0, 1, 2], [0, 0, 3]] = -np.nan, np.inf, np.nan
+    margins = compiled(importers.load(model).model, "watchy-v3")("margins", rows)
+    assert np.isnan(margins).all(axis=1).tolist() == [False, True, True]
+
+
 def test_a_linear_svm_has_a_decision_function_and_no_probabilities():
     model = KINDS["svm"][0].fit(X, WORDS)
     compiled = watchybench.compile(model)
@@ -92,8 +128,8 @@ def test_a_linear_svm_has_a_decision_function_and_no_probabilities():
     ("model", "message"),
     [
         (
-            make_pipeline(SimpleImputer(), linear_model.LogisticRegression()),
-            "SimpleImputer before its linear",
+            make_pipeline(SimpleImputer(missing_values=0), linear_model.LogisticRegression()),
+            "SimpleImputer takes 0 as missing",
         ),
         (svm.SVC(), "SVC is not supported"),
         (svm.SVC(kernel="linear"), "Use LinearSVC"),

@@ -93,7 +93,8 @@ def _features(signature: Signature, members: Sequence[Member]) -> tuple[Feature,
         elif len(listed) == len(read) and len({one.fingerprint for one in read}) == 1:
             values = tuple(dict.fromkeys(value for one in read for value in one.categories or ()))
             unseen = any(one.tells_unseen for one in read)
-            features.append(replace(read[0], categories=values, missing_band=None, tells_unseen=unseen))
+            joined = replace(read[0], categories=values, missing_band=None, tells_unseen=unseen)
+            features.append(replace(joined, is_imputed=all(one.is_imputed for one in read)))
         else:
             raise InputError(
                 f"The ensemble's members read {repr(bare.name) if bare.name else f'column {place + 1}'} in "

@@ -170,6 +170,20 @@ class Pick:
 
 
 @dataclass(frozen=True, eq=False)
+class Impute:
+    """Each input that is NaN becomes its own filler."""
+
+    fillers: Doubles
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.fillers),)
+
+    def __call__(self, x: Doubles) -> Doubles:
+        return np.where(np.isnan(x), self.fillers, x)
+
+
+@dataclass(frozen=True, eq=False)
 class Curves:
     """For each input, straight lines between its knots, and level beyond them. With no knots it is kept."""
 
@@ -185,7 +199,7 @@ class Curves:
         return np.column_stack([np.interp(one, at, to) if len(at) else one for one, at, to in parts])
 
 
-Layer = Dense | Convolution | Pool | Recurrent | Scale | Pad | Pick | Curves
+Layer = Dense | Convolution | Pool | Recurrent | Scale | Pad | Pick | Impute | Curves
 Chain = tuple[Layer, ...]
 
 

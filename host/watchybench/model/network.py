@@ -94,8 +94,12 @@ class Network:
 
 
 def refuse_missing(signature: Signature, rows: Rows) -> None:
-    """A network has no side for a missing value, as a tree has: it would answer NaN, or the first class."""
+    """A network has no side for a missing value, as a tree has: it would answer NaN, or the first class.
+
+    Only a value that its Pipeline fills in may be missing.
+    """
     usable = np.abs(rows) <= np.finfo(np.float32).max
+    usable |= np.isnan(rows) & [feature.is_imputed for feature in signature.features]
     if not usable.all():
         row, column = np.argwhere(~usable)[0]
         name = signature.features[column].name

@@ -32,6 +32,8 @@ class Feature:
     """Whether `categories` lists only the values that are tested, so that any other is ordinary."""
     tells_unseen: bool = False
     """Whether a value that is no category differs from a missing one. It then has the next free code."""
+    is_imputed: bool = False
+    """Whether a network fills in a missing value here. A forest always has a side for one."""
 
 
 @dataclass(frozen=True)

@@ -187,6 +187,9 @@ class Predictor(Estimator):
             self._watch.check(x)
         out = np.empty(shape[:1] + call.columns, call.dtype)
         unsure = call.fill(x, out) if shape[0] < call.few_rows else call.fill_in_pieces(x, out, self.n_jobs)
+        if unsure and self._library.finite_only:
+            refuse_missing(self.signature, x)  # If that passes, the network has filled in each NaN.
+            return out
         return self._answer_carefully(call, x) if unsure else out
 
     def _answer_sparse(self, call: Call, x: Any) -> NDArray[Any]:
@@ -202,9 +205,7 @@ class Predictor(Estimator):
         return narrow._answer(self._float32_calls[call], rows, coded=True)
 
     def _answer_carefully(self, call: Call, rows: Rows) -> NDArray[Any]:
-        """Float64 rows that the bridge could not round, or rows that a network cannot take."""
-        if self._library.finite_only:
-            refuse_missing(self.signature, rows)
+        """Float64 rows that the bridge could not round."""
         singles, lost = narrow(_forest(self._library), rows)
         out = self._answer(call, singles, coded=True)
         if lost.any():

@@ -294,6 +294,23 @@ HELPER void pick(const int32_t *places, int count, const float *x, float *out)
         out[i] = x[places[i]];
 }
 
+HELPER void impute(const float *fillers, int count, const float *x, float *out)
+{
+    for (int i = 0; i < count; i++)
+        out[i] = (bits_at(x + i) & INT32_MAX) > 0x7f800000 ? fillers[i] : x[i];
+}
+
+/* Whether no input is infinite, and only those that are imputed are NaN. */
+HELPER int all_usable(const int32_t *imputed, const float *x, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const int32_t size = bits_at(x + i) & INT32_MAX;
+        if (size >= 0x7f800000 && (size == 0x7f800000 || !imputed[i]))
+            return 0;
+    }
+    return 1;
+}
+
 /* Input i has the points from starts[i] up to starts[i + 1], each a knot and its value. */
 HELPER void curves(const int32_t *starts, const float *points, int count, const float *x, float *out)
 {

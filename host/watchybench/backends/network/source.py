@@ -22,7 +22,18 @@ from watchybench.errors import FitError
 from watchybench.machines.prices import Tally
 from watchybench.model.activations import Activation
 from watchybench.model.arrays import Doubles, Rows
-from watchybench.model.layers import Convolution, Curves, Dense, Pad, Pick, Pool, Recurrent, Scale, Window
+from watchybench.model.layers import (
+    Convolution,
+    Curves,
+    Dense,
+    Impute,
+    Pad,
+    Pick,
+    Pool,
+    Recurrent,
+    Scale,
+    Window,
+)
 from watchybench.model.network import Network
 from watchybench.sizes import KIB, MIB, format_size
 
@@ -129,6 +140,8 @@ class _Writer:
                 return [_padding(layer, "x")]
             case Pick():
                 return [f"pick({self.add('places', layer.places)}, {step.size}, x, out);"]
+            case Impute():
+                return [f"impute({self.add('fillers', layer.fillers)}, {step.size}, x, out);"]
             case Curves():
                 starts = self.add("starts", np.cumsum([0, *map(len, layer.knots)]))
                 points = np.column_stack([np.concatenate(layer.knots), np.concatenate(layer.values)])
@@ -206,6 +219,8 @@ def core(network: Network, request: Request, profile: Rows | None) -> Core:
     memories = [memory_of(chain, on_pc) for chain in chains]
     steps, floats = [step for chain in chains for step in chain], max(memory.floats for memory in memories)
     bodies = [writer.statements(step) for step in steps]
+    flags = np.array([feature.is_imputed for feature in network.signature.features])
+    imputed = writer.add("imputed", flags) if flags.any() else None
     scratch = 4 * (floats + writer.listed)
     if scratch > MAX_SCRATCH_BYTES:
         needed, limit = format_size(scratch), format_size(MAX_SCRATCH_BYTES)
@@ -228,6 +243,7 @@ def core(network: Network, request: Request, profile: Rows | None) -> Core:
         ],
         tables=writer.tables,
         bodies=bodies,
+        imputed=imputed,
         memories=memories,
         floats=floats,
     )

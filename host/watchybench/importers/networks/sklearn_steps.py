@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from watchybench.errors import InputError
 from watchybench.importers.networks.chain import assemble, dense, scale
 from watchybench.importers.shared import oracle
-from watchybench.importers.sklearn_columns import ENCODERS, SCALERS, Wiring
+from watchybench.importers.sklearn_columns import ENCODERS, IMPUTERS, SCALERS, Wiring, is_present
 from watchybench.importers.sklearn_probe import Probe
 from watchybench.importers.sklearn_signature import signature_of
 from watchybench.model.activations import IDENTITY, Activation
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.input_rules import InputRules
-from watchybench.model.layers import Curves, Layer, Pick, Scale
+from watchybench.model.layers import Curves, Impute, Layer, Pick, Scale
 from watchybench.model.links import Link
 from watchybench.model.network import Network
 from watchybench.model.signature import Feature
@@ -35,13 +35,15 @@ _PROJECTIONS = (
 _FAR = 2.0**40
 """A scaler's factor is measured over this distance, where its offset costs no digits."""
 _NEAR_ZERO = 1e-30
+_MISSING_CODE = -(2.0**100)
+"""On a curve, this stands for a missing value. No category has it, and no sensor gives it."""
 
 
 def _refusal(step: Any) -> InputError:
     return InputError(
         f"The Pipeline has a {type(step).__name__} before its linear model or network, where only scalers, "
-        "encoders, selectors and linear projections are compiled. Compile the steps that follow it, such as "
-        "pipeline[-1], and give them transformed rows."
+        "imputers, encoders, selectors and linear projections are compiled. Compile the steps that "
+        "follow it, such as pipeline[-1], and give them transformed rows."
     )
 
 
@@ -96,29 +98,48 @@ def _curve(codes: Doubles, values: Doubles) -> tuple[Doubles, Doubles]:
     return np.sort(knots), heights[np.argsort(knots)]
 
 
-def _column_layers(probe: Probe) -> list[Layer]:
-    """Each output picks its raw column, looks a category up on a curve, and scales a number."""
-    wiring, count = probe.wiring, len(probe.wiring.columns)
-    for step, columns in wiring.leaves:
+def _refuse_other_steps(probe: Probe) -> None:
+    for step, columns in probe.wiring.leaves:
+        of_categories = all(column.source in probe.levels for column in columns)
         is_line = type(step) in SCALERS and not getattr(step, "clip", False)
-        looks_up = type(step) in ENCODERS and all(column.source in probe.levels for column in columns)
-        if not (is_line or looks_up):
+        if type(step) in IMPUTERS and not of_categories and is_present(step.missing_values):
+            raise InputError(
+                f"The Pipeline's {type(step).__name__} takes {step.missing_values} as missing, and before a "
+                "linear model or network only NaN is filled in. Make those values NaN, and fit it again."
+            )
+        if not (is_line or type(step) in IMPUTERS or (type(step) in ENCODERS and of_categories)):
             raise _refusal(step)
+
+
+def _column_layers(probe: Probe) -> tuple[list[Layer], tuple[Feature, ...]]:
+    """Each output picks its raw column, fills in a missing value, and is looked up on a curve or scaled."""
+    _refuse_other_steps(probe)
+    columns, count = probe.wiring.columns, len(probe.wiring.columns)
     tried = [probe.levels[s].codes[:-1] if s in probe.levels else np.array([0, _FAR]) for s in probe.sources]
-    rows = np.column_stack([np.resize(own, max(map(len, tried))) for own in tried])
+    rows = np.column_stack([np.append(np.resize(own, max(map(len, tried))), np.nan) for own in tried])
     results = probe.run(np.float64, rows, range(count)).values
-    places = [probe.sources.index(column.source) for column in wiring.columns]
-    curves, offset, factor = [], np.zeros(count), np.ones(count)
-    for output, (place, values) in enumerate(zip(places, results.T, strict=True)):
-        if probe.sources[place] in probe.levels:
-            curves.append(_curve(tried[place], values[: len(tried[place])]))
+    places = np.array([probe.sources.index(column.source) for column in columns])
+    is_imputed = ~np.isin(range(len(tried)), places[np.isnan(results[-1])])
+    curves, offset, factor, fillers = [], np.zeros(count), np.ones(count), np.zeros(count)
+    for output, (place, values) in enumerate(zip(places.tolist(), results.T, strict=True)):
+        is_category = probe.sources[place] in probe.levels
+        if is_category or columns[output].form == "code":  # An imputer's indicator has no categories.
+            codes = tried[place][:-1] if is_category else np.empty(0)
+            heights = values[: len(codes) + 1]
+            missing = values[-1] if is_imputed[place] else heights[-1]
+            curves.append(_curve(np.append(_MISSING_CODE, codes), np.append(missing, heights)))
+            fillers[output] = _MISSING_CODE
         else:
             curves.append((np.empty(0), np.empty(0)))
             factor[output] = (values[1] - values[0]) / _FAR
             offset[output] = -values[0] / factor[output]
-    knots, heights = zip(*curves, strict=True)
-    lookups: list[Layer] = [Curves(knots, heights)] if probe.levels else []
-    return [Pick(len(probe.sources), np.array(places)), *lookups, scale(count, offset, factor)]
+            fillers[output] = offset[output] + values[-1] / factor[output] if is_imputed[place] else 0
+    knots, levels = zip(*curves, strict=True)
+    layers: list[Layer] = [Pick(len(probe.sources), places)]
+    layers += [Impute(fillers)] if is_imputed[places].any() else []
+    layers += [Curves(knots, levels)] if any(map(len, knots)) else []
+    features = zip(probe.features, is_imputed.tolist(), strict=True)
+    return [*layers, scale(count, offset, factor)], tuple(replace(f, is_imputed=flag) for f, flag in features)
 
 
 def _usual_values(probe: Probe, network: Network, layers: list[Layer]) -> tuple[Doubles, Doubles]:
@@ -128,7 +149,8 @@ def _usual_values(probe: Probe, network: Network, layers: list[Layer]) -> tuple[
     assert isinstance(scaling, Scale)
     centre, spread = np.zeros(pick.inputs), np.ones(pick.inputs)
     factor, offset = (np.resize(term, scaling.size) for term in (scaling.factor, scaling.offset))
-    centre[pick.places], spread[pick.places] = offset + network.centre / factor, network.spread / factor
+    used, first = np.unique(pick.places, return_index=True)
+    centre[used], spread[used] = (offset + network.centre / factor)[first], (network.spread / factor)[first]
     for place, source in enumerate(probe.sources):
         if source in probe.levels:
             centre[place], spread[place] = probe.levels[source].codes[0], 0
@@ -160,8 +182,8 @@ def folded(steps: Sequence[Any], last: Trained) -> Trained:
         if any(type(step) in _PROJECTIONS for step in beginning):
             raise _refusal(beginning[-1])
         probe = Probe(Wiring(beginning), network.signature)
-        layers = _column_layers(probe)
-        network = _in_front(layers, network, probe.features, _usual_values(probe, network, layers))
+        layers, features = _column_layers(probe)
+        network = _in_front(layers, network, features, _usual_values(probe, network, layers))
 
     def margins(rows: Rows) -> Doubles:
         assert ask is not None

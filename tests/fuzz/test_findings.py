@@ -17,6 +17,7 @@ from sklearn import ensemble
 
 from fuzz import models, replies
 from support.boosters import chain_document
+from support.format_kinds import FORMAT_KINDS
 from support.graphs import Graph
 from support.kinds import KINDS, XGBOOST
 from support.trainers import saved
@@ -71,6 +72,7 @@ def changed(document, path, value):
         ("softprob", "trees.1.id", 0, "not numbered in order"),
         ("softprob", "iteration_indptr.1", 5000, "rounds do not add up"),
         ("early-stop", "trees.-1.parents.1", -7, "parents and children"),
+        ("early-stop", "tree_info.-1", 9, "an output that the model does not have"),
         ("categories", "trees.0.categories_segments.0", 2**63 - 1, "categories do not match"),
         ("categories", "trees.0.categories_sizes.-1", 5000, "categories do not match"),
     ],
@@ -100,6 +102,24 @@ def test_vector_leaves_as_xgboost_stored_them_before_3_2(refused, file_of, tmp_p
     np.testing.assert_allclose(found, model.predict(rows), rtol=1e-5, atol=1e-6)
 
 
+def old_dart():
+    return json.loads(
+        next(make for name, make in FORMAT_KINDS.items() if "dart" in name and "old-x" in name)().files[
+            "m.json"
+        ]
+    )
+
+
+def test_a_weight_that_would_magnify_xgboosts_rounding(refused):
+    refused(changed(old_dart(), "learner.gradient_booster.weight_drop.0", 1e30), "dart never gives")
+
+
+def test_an_old_file_has_rounds_of_as_many_outputs_as_its_trees_add_to(tmp_path):
+    document = changed(old_dart(), "learner.learner_model_param.num_class", "3")
+    (tmp_path / "m.json").write_text(json.dumps(changed(document, "learner.attributes.best_iteration", "2")))
+    models.check(tmp_path / "m.json")
+
+
 def test_children_that_xgboost_would_not_swap(refused):
     tree = (document := chain_document(1))["learner"]["gradient_booster"]["model"]["trees"][0]
     tree["left_children"][0], tree["right_children"][0] = 2, 1
@@ -120,6 +140,8 @@ def test_a_quoted_name_stays_one_short_line(refused, name):
         ("decision_type=", "\ndecision_type=", "blank line"),
         (r"(left_child=[\d ]*)-1\b", r"\g<1>6", "does not have"),
         ("per_iteration=1", "per_iteration=\r1", "stray character"),
+        ("per_iteration=1", "per_iteration=\t1", "stray character"),
+        ("shrinkage=", "num_leaves=2\nshrinkage=", "given twice"),
         ("num_class=1", "num_class=2", "do not match its classes"),
         (r"\nthreshold=\S+", "\nthreshold=nan", "no threshold"),
         ("cat_boundaries=0", "cat_boundaries=-1", "categories do not match"),

@@ -55,7 +55,10 @@ _TREE_FIELDS = (
 
 
 def _fields(lines: str) -> dict[str, str]:
-    return {key: value for key, _, value in (line.partition("=") for line in lines.split("\n")) if key}
+    pairs = [(key, value) for key, _, value in (line.partition("=") for line in lines.split("\n")) if key]
+    if len(fields := dict(pairs)) < len(pairs):
+        raise damaged("a field is given twice")
+    return fields
 
 
 def _link(objective: str) -> Link:
@@ -179,6 +182,9 @@ def from_text(text: str, wrapper: Any = None) -> Trained:
         raise damaged("its header holds a stray character")
     header = _fields(top)
     refuse_unknown("LightGBM", header, _HEADER_FIELDS)
+    counts = (header.get(key, "0") for key in ("num_class", "num_tree_per_iteration", "max_feature_idx"))
+    if not all(re.fullmatch(r" *-?[0-9]+ *", count) for count in counts):
+        raise damaged("its header holds a stray character")
     if (version := header.get("version", "v2")) not in ("v2", "v3", "v4"):
         raise InputError(f"The LightGBM model has the unknown version {version!r}.")
     objective = header.get("objective", "")

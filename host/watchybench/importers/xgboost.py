@@ -19,7 +19,15 @@ import numpy as np
 
 from watchybench.errors import InputError, LibraryError
 from watchybench.importers import ubjson, xgboost_checks
-from watchybench.importers.assembly import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, Tree, assemble, within
+from watchybench.importers.assembly import (
+    MAX_FEATURES,
+    MAX_NODES,
+    MAX_OUTPUTS,
+    Tree,
+    assemble,
+    damaged,
+    within,
+)
 from watchybench.importers.shared import EVEN_ODDS, by_link, custom_objective, oracle, refuse_unknown, singles
 from watchybench.model.arrays import Doubles, Rows
 from watchybench.model.links import Link
@@ -234,10 +242,14 @@ def _rounds_used(attributes: dict[str, str], total: int, asked: Rounds | None, i
     return min(best, total)
 
 
-def _round_starts(model: dict[str, Any], outputs: int) -> list[int]:
-    """The first tree of each round, and then the number of trees. XGBoost 1 does not store them."""
+def _round_starts(model: dict[str, Any]) -> list[int]:
+    """The first tree of each round, and then the number of trees. XGBoost 1 does not store them.
+
+    XGBoost then takes the number of outputs from the trees themselves.
+    """
     if "iteration_indptr" in model:
         return list(map(int, model["iteration_indptr"]))
+    outputs = 1 + max(map(int, model["tree_info"]), default=0)
     each = outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
     return list(range(0, len(model["trees"]) + 1, each))
 
@@ -280,10 +292,12 @@ def from_document(document: Any, data: bytes, settings: Settings, wrapper: Any =
         raise InputError("The XGBoost model has no trees yet, and so no settled base score.")
     is_estimator = wrapper is not None or "scikit_learn" in attributes
     if settings.rounds or "best_iteration" in attributes:
-        starts = _round_starts(model, outputs)
+        starts = _round_starts(model)
         rounds = _rounds_used(attributes, len(starts) - 1, settings.rounds, is_estimator)
         stored = stored[: starts[rounds]]
     weights = singles(booster.get("weight_drop", model.get("weight_drop", np.ones(len(stored)))))
+    if not (np.abs(weights) <= 1).all():
+        raise damaged("a tree has a weight that dart never gives")
     trees = [_tree(tree, int(model["tree_info"][i]), weights[i]) for i, tree in enumerate(stored)]
 
     two_classes = link != "softmax" and _is_classifier(objective, estimator, wrapper)

@@ -60,6 +60,8 @@ def refuse_damage(model: dict[str, Any], outputs: int) -> None:
     trees = model["trees"]
     if [tree["id"] for tree in trees] != list(range(len(trees))) or len(model["tree_info"]) != len(trees):
         raise damaged("its trees are not numbered in order")
+    if not all(0 <= output < outputs for output in model["tree_info"]):
+        raise damaged("a tree adds to an output that the model does not have")
     rounds = np.asarray(model.get("iteration_indptr", [0, len(trees)]))
     if rounds[0] != 0 or rounds[-1] != len(trees) or (np.diff(rounds) < 0).any():
         raise damaged("its rounds do not add up to its trees")

@@ -14,10 +14,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from watchybench.backends.branching.layout import FunctionLayout, tests_sign_first
-from watchybench.backends.branching.nan_checks import NanCheck
+from watchybench.backends.branching.layout import FunctionLayout
+from watchybench.backends.branching.nan_checks import NanCheck, tests_sign_first
 from watchybench.backends.branching.order import Item, ItemKind, in_order
 from watchybench.backends.branching.slot_access import SlotAccess
+from watchybench.backends.branching.step_parts import LARGEST_BYTE
 from watchybench.backends.branching.sum_words import SumWords
 from watchybench.emit.text import c_float
 from watchybench.emit.units import unit_of
@@ -29,7 +30,6 @@ from watchybench.machines import Machine
 _INDENT = "    "
 _NESTING = " "
 _TESTS_A_SLACK = 32
-_LARGEST_BYTE = 255
 _REPAIRS = {SlotAccess.NAN_LOWEST: "nan_lowest", SlotAccess.NAN_HIGHEST: "nan_highest"}
 
 
@@ -85,7 +85,7 @@ class Body:
     def _operand(self, value: int, text: str) -> str:
         """Returns C for a constant that is added or compared."""
         return (
-            f"LOW({text})" if self.around.machine.has_high_registers and abs(value) > _LARGEST_BYTE else text
+            f"LOW({text})" if self.around.machine.has_high_registers and abs(value) > LARGEST_BYTE else text
         )
 
     def _goes(self, test: int, side: int) -> str:

@@ -7,32 +7,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from watchybench.backends.branching.distances import Literal, count_distances
-from watchybench.backends.branching.nan_checks import NanCheck, place_nan_checks
+from watchybench.backends.branching.distances import count_distances
+from watchybench.backends.branching.nan_checks import NanCheck, place_nan_checks, tests_sign_first
 from watchybench.backends.branching.order import in_order
-from watchybench.backends.branching.slot_access import SlotAccess
-from watchybench.backends.branching.sum_words import sum_words
+from watchybench.backends.branching.slot_access import REPAIRED, SlotAccess
+from watchybench.backends.branching.step_parts import Counts, StepParts
 from watchybench.ir.diagram import Diagram, Exit, Step, StepKind
 from watchybench.ir.ensemble import Ensemble
-from watchybench.ir.grid import Grid
 from watchybench.machines import Machine
 from watchybench.machines.prices import Tally
 
-_REPAIRED = (SlotAccess.NAN_LOWEST, SlotAccess.NAN_HIGHEST)
-_PER_LANE = (StepKind.SET, StepKind.ADD, StepKind.STORE, StepKind.STORE_SUM)
-_PART_OF = {kind: kind.name.lower() for kind in StepKind}
 _TIE_BREAK = 1e-4
 """NaN checks go where they run least, and their bytes only settle a tie."""
-_LOW_BITS = 0xFFF
-"""A constant with none of these bits set takes one instruction on RISC-V, rather than two."""
-_LARGEST_IMMEDIATE = 2047
-_LARGEST_BYTE = 255
 _GATHERING = 3
 """It takes this many instructions to start gathering NaN checks, and to look at the result."""
 _COPYING = 3
 """It takes this many instructions to copy an int16 to the stack."""
-_SUM_REGISTERS = 3
-"""With more words of sums than this, Thumb and the AVR must keep some where an addition is dearer."""
 _WORST_EXTRA = 4
 """Jumps, NaN checks and reloads add at most this many instructions to one step."""
 
@@ -55,20 +45,6 @@ class FunctionLayout:
     """This is the average over all profile rows, including those that never call the function."""
     worst: int
     """No row takes more instructions."""
-
-
-def tests_sign_first(check: NanCheck, grid: Grid) -> bool:
-    """Says whether a check looks for a negative NaN in a value that is seldom negative."""
-    slot, side = check
-    return not side and bool(grid.thresholds[grid.first_test[slot]] > 0)
-
-
-def _pieces(value: int) -> int:
-    """Returns how many shifted bytes it takes to make a constant's magnitude. One such piece fits an instruction."""
-    value, count = abs(value), 0
-    while value:
-        value, count = value >> (value & -value).bit_length() + 7, count + 1
-    return count
 
 
 def _exit_shares(steps: list[Step]) -> dict[Exit, float]:
@@ -103,25 +79,22 @@ class _Layout:
         machine: Machine,
         walked: bool,
     ) -> None:
-        self.walked = walked
-        self.steps, self.grid, self.lanes = diagram.steps, ensemble.grid, ensemble.lanes
+        self.steps, self.grid = diagram.steps, ensemble.grid
         self.access, self.machine, self.prices = access, machine, machine.prices("branching")
         self.shares = _exit_shares(self.steps)
         self.entered = max(self.steps[0].share, 1e-9)
         self.fresh = _fresh_reads(self.steps, self.grid.slot_of)
         load, repair = self.prices["load"].instructions, self.prices["nan_repair"].instructions
-        self.read_cost = [load + repair * (how in _REPAIRED) for how in access]
-        self.sum_words, self.words = ensemble.fixed.sum_bytes // 4, sum_words(ensemble, machine)
-        self.registers = max(0, machine.registers - len(self.words) * self.sum_words)
+        self.read_cost = [load + repair * (how in REPAIRED) for how in access]
+        self.parts = StepParts(ensemble, access, machine, walked)
+        self.registers = max(0, machine.registers - len(self.parts.words) * self.parts.sum_words)
         self.stacked: list[int] = []
         self.pinned = self._pin()
         self.check_part = "gathered_nan_check"
         self.checks_at_entry: list[NanCheck] = []
         self.checks_at: dict[Exit, list[NanCheck]] = {}
         self.short_side: dict[Step, int] = {}
-        self.constants: set[int] = set()
         self.sizes: dict[Step | Exit, float] = {}
-        self.literals: dict[Step, list[Literal]] = defaultdict(list)
         self.tally = Tally()
 
     def _pin(self) -> list[int]:
@@ -133,9 +106,10 @@ class _Layout:
         gains = sorted((((n - 1) * self.read_cost[slot], slot) for slot, n in reads.items()), reverse=True)
         free = self.registers - self.machine.saved_registers
         pinned = [slot for n, (gain, slot) in enumerate(gains[: self.registers]) if gain > 2 * (n >= free)]
-        if self.grid.takes_integers and self.machine.has_high_registers:
+        if self.machine.has_high_registers:
             # Thumb reads an int16 in two instructions, but a copy on the stack or in a high register in one.
-            self.stacked = [slot for _, slot in gains if slot not in pinned and reads[slot] > _COPYING]
+            narrow = (slot for _, slot in gains if self.access[slot] is SlotAccess.INTEGER)
+            self.stacked = [slot for slot in narrow if slot not in pinned and reads[slot] > _COPYING]
         return pinned + self.stacked
 
     def _check_cost(self, exit_: Exit, slot: int, just_read: bool) -> float:
@@ -162,62 +136,14 @@ class _Layout:
             if kept := [check for check in checks if check not in moved]:
                 self.checks_at[exit_] = kept
 
-    def _parts_of_sums(self, step: Step) -> list[tuple[str, float]]:
-        """Lists the parts of a step that is no test, with their numbers, and notes its constants."""
-        every = self.lanes.split(step.value) if step.kind in _PER_LANE else (step.value,)
-        if step.kind in (StepKind.SET, StepKind.ADD):
-            every = tuple(self.words.of(step.value))
-        values = [value for value in every if value or step.kind is not StepKind.ADD]
-        self.constants.update(2 * abs(v) + (v < 0) for v in values if abs(v) > _LARGEST_IMMEDIATE)
-        forms = self._forms_of_values(step, values) if self.machine.jump_reach else []
-        if step.kind in (StepKind.SET, StepKind.ADD) and self.lanes.width > 1:
-            if self.words.counts_votes:
-                return [("vote", len(values) * (2 if self.words.c_type == "int16_t" else 1)), *forms]
-            return [(f"{_PART_OF[step.kind]}_lane", len(values) * self.sum_words), *forms]
-        parts = [_PART_OF[step.kind]]
-        if self.walked and step.kind in (StepKind.STORE, StepKind.STORE_SUM):
-            parts = ["store_sum", "add"]  # The packed trees' sum is added first, so none is a constant.
-        carries = self.sum_words - 1  # Adding two words takes a third step, for the carry.
-        return [(part, len(values) * (self.sum_words + carries * (part == "add"))) for part in parts] + forms
-
-    def _forms_of_values(self, step: Step, values: list[int]) -> list[tuple[str, float]]:
-        """Lists what a step's constants take or save by their form, and notes those that need a pool."""
-        part = "pooled_addend" if step.kind is StepKind.ADD else "pooled_value"
-        self.literals[step] = [(part, value) for value in values if _pieces(value) > 1]
-        if step.kind not in (StepKind.SET, StepKind.ADD):
-            return []
-        crowded = max(0, 1 - _SUM_REGISTERS / (len(self.words) * self.sum_words))
-        small = sum(abs(value) <= _LARGEST_BYTE for value in values)
-        if step.kind is StepKind.SET:
-            return [("crowded_set", crowded * len(values)), ("small_value", small)]
-        pieces = sum(min(_pieces(value), 3) - 1 for value in values)
-        return [("crowded_add", crowded * len(values)), ("small_addend", small), ("addend_piece", pieces)]
-
-    def _parts_of_test(self, step: Step) -> list[tuple[str, float]]:
-        self.constants.add(-1 - step.index)
-        slot = self.grid.slot_of[step.index]
-        is_narrow = self.access[slot] is SlotAccess.INTEGER  # Keys have 32 bits, even those of integers.
-        counts: list[tuple[str, float]] = [("set_test", 1)]
-        if step.index < len(self.grid.thresholds):
-            key = int(self.grid.thresholds[step.index])
-            if self.grid.takes_integers:
-                counts = [("integer_test", 1)] + [("small_threshold", 1)] * (abs(key) <= _LARGEST_BYTE)
-                counts += [("wide_comparison", 1)] * (not is_narrow and self.machine.word_bits < 32)
-            else:
-                counts = [("test", 1)] + [("round_threshold", 1)] * (max(key, ~key) & _LOW_BITS == 0)
-            if self.machine.jump_reach:
-                # The compiler may turn `x < t` into `x <= t - 1`, whichever has the shorter constant.
-                bits = key if self.grid.takes_integers else max(key, ~key)
-                if min(_pieces(bits), _pieces(bits - 1)) > 1:
-                    self.literals[step] = [(f"pooled_{counts[0][0]}", key)]
-                    counts += [(f"loaded_{counts[0][0]}", 1)]
-        if step in self.fresh and slot in self.stacked:
-            counts += [("stacked_load", 1)]
-        elif step in self.fresh and slot not in self.pinned:
-            counts += [("integer_load" if is_narrow else "load", 1)]
-            place = (2 if is_narrow else 4) * self.grid.slots[slot].feature
-            counts += [("far_load", 1)] * (0 < self.machine.load_reach <= place)
-            counts += [("nan_repair", 1)] * (self.access[slot] in _REPAIRED)
+    def _parts_of(self, step: Step) -> Counts:
+        counts = self.parts.of(step)
+        if step in self.fresh:
+            slot = self.grid.slot_of[step.index]
+            if slot in self.stacked:
+                counts.append(("stacked_load", 1))
+            elif slot not in self.pinned:
+                counts += self.parts.of_read(slot)
         return counts
 
     def _count(self, part: str, copies: float, share: float) -> float:
@@ -231,9 +157,7 @@ class _Layout:
         worst: dict[Step, float] = {}
         for step in reversed(self.steps):
             own = time = 0.0
-            for part, copies in (
-                self._parts_of_test(step) if step.kind is StepKind.TEST else self._parts_of_sums(step)
-            ):
+            for part, copies in self._parts_of(step):
                 own += self._count(part, copies, step.share)
                 time += copies * self.prices[part].instructions
             sides = []
@@ -251,14 +175,14 @@ class _Layout:
                     own += self._count("far_branch", 1, min(self.shares[step, 0], self.shares[step, 1]))
             span[step], self.sizes[step] = own + sum(sides), own
             worst[step] = time + _WORST_EXTRA + max(map(worst.__getitem__, step.next), default=0)
-        self._count("literal", len(self.constants), 0)
+        self._count("literal", len(self.parts.constants), 0)
         return worst[self.steps[0]]
 
     def count_distances(self, diagram: Diagram) -> None:
         """Counts what depends on where each step lies, and on the form of each NaN check."""
         branching = {} if self.check_part == "gathered_nan_check" else self.checks_at
         items = in_order(diagram, self.shares, self.short_side)
-        self.tally.include(count_distances(items, self.sizes, branching, self.literals, self.machine))
+        self.tally.include(count_distances(items, self.sizes, branching, self.parts.literals, self.machine))
         signs = (tests_sign_first(check, self.grid) for checks in branching.values() for check in checks)
         self._count("sign_test", sum(signs), 0)
 

@@ -23,6 +23,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from watchybench.backends.branching.slot_access import SlotAccess
 from watchybench.ir.diagram import Exit, Step, StepKind
+from watchybench.ir.grid import Grid
 
 NanCheck = tuple[int, int]
 """A check is a slot and a side. Side 0 looks for a negative NaN, and side 1 for a positive one."""
@@ -81,3 +82,9 @@ def place_nan_checks(
                 after |= 0b11 << 2 * slot
             settled[following] = settled.get(following, after) & after
     return checks
+
+
+def tests_sign_first(check: NanCheck, grid: Grid) -> bool:
+    """Says whether a check looks for a negative NaN in a value that is seldom negative."""
+    slot, side = check
+    return not side and bool(grid.thresholds[grid.first_test[slot]] > 0)

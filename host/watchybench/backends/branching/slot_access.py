@@ -37,6 +37,9 @@ class SlotAccess(Enum):
     """The row holds an integer that is never missing, so it is compared as it is."""
 
 
+REPAIRED = (SlotAccess.NAN_LOWEST, SlotAccess.NAN_HIGHEST)
+
+
 def raw_features(forest: Forest, rows: Rows) -> list[int]:
     """Returns the features that some test sends left when missing, but that these rows seldom lack."""
     features = forest.signature.features

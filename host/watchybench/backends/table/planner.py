@@ -84,17 +84,19 @@ class _Planner:
         def with_code(encoding: Encoding, code_bytes: float) -> Tabulation:
             """Codes as many of the busiest tests as fit these bytes, and the flash."""
             count = min(len(busiest), int(code_bytes / _BYTES_A_CODED_TEST))
+            fitting, too_many = None, 2 * len(busiest)
             for _ in range(_SIZING_STEPS):
                 made = tabulation(encoding, count)
                 # A coded test frees about half of its bytes from the records.
                 room = min(code_bytes, made.code_bytes + 2 * (self.flash - made.most_bytes))
-                if not count or (
-                    made.code_bytes <= room
-                    and (made.code_bytes > 0.9 * room or count == len(busiest) or large)
-                ):
-                    break
-                count = min(len(busiest), int(0.97 * count * max(0, room) / made.code_bytes))
-            return made
+                fits = made.code_bytes <= room
+                if not count or (fits and (made.code_bytes > 0.9 * room or count == len(busiest) or large)):
+                    return made
+                fitting, too_many = (made, too_many) if fits else (fitting, count)
+                # Without the last bound, the count could swing between too few and too many.
+                guess = int(0.97 * count * max(0, room) / made.code_bytes)
+                count = min(len(busiest), guess, (count + too_many) // 2)
+            return fitting or made
 
         for encoding in self.by_rank, self.by_key:
             with suppress(JumpTooLongError):

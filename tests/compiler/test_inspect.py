@@ -20,7 +20,9 @@ def test_inspect_gives_the_shape_each_strategy_and_the_curve(capsys):
     assert fast["expected_instructions"] < fast["worst_instructions"]
     assert 1.5 < fast["estimated_cycles"] / fast["expected_instructions"] < 2.5
     assert fast["estimated_microseconds"] == fast["estimated_cycles"] / 240
-    sizes = [point["model_bytes"] for point in found["curve"]]
+    assert [point["model_bytes"] for point in found["curve"]] == [fast["model_bytes"]]  # It is the least.
+    assert main(["inspect", "--model", "d0_depth2", "--json"]) == 0
+    sizes = [point["model_bytes"] for point in json.loads(capsys.readouterr().out)["curve"]]
     assert len(sizes) > 1
     assert sizes == sorted(sizes)
 

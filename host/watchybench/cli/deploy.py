@@ -94,7 +94,7 @@ def deploy(
 ) -> None:
     """Run a model on a board, check every answer, and show its speed.
 
-    The same harness also runs on this computer. Without --profile, the code is tuned on half of --data and
+    The same test also runs on this computer. Without --profile, the code is tuned on half of --data and
     timed on the other half, and --ram defaults to the board's own figure.
     """
     from watchybench import targets

@@ -1,5 +1,6 @@
 """`watchybench shrink`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +23,13 @@ _TITLES = {
     "change": "Change",
 }
 _MOST_LISTED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class _Inputs(options.Inputs):
+    data: Annotated[
+        Path | None, typer.Option("--data", metavar="TABLE", help="Typical rows to learn from. [required]")
+    ] = None
 
 
 def shrink(
@@ -60,7 +68,7 @@ def shrink(
         str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Search on this Dask cluster.")
     ] = None,
     *,
-    inputs: options.Inputs,
+    inputs: _Inputs,
     json: options.Json = False,
 ) -> int:
     """Write a much smaller model that answers nearly as the original does.

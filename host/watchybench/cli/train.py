@@ -81,7 +81,7 @@ def train(
     ] = None,
     header: options.Header = None,
     signal: Annotated[
-        str | None, _option("--signal", "CLASS", "Of two classes, the one to keep. [default: the second]")
+        str | None, _option("--signal", "CLASS", "Of two classes, the positive one. [default: the second]")
     ] = None,
     trees: Annotated[
         int | None,

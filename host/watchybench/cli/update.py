@@ -1,6 +1,6 @@
 """`watchybench update`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,7 +14,12 @@ def update(
     board: options.BoardToRun = None,
     port: options.Port = None,
     baud: options.Baud = None,
-    output: options.Output = None,
+    output: Annotated[
+        Literal["margins", "scores", "label"] | None,
+        typer.Option(
+            "--output", help="The entry point to check. [default: label for a classifier, else scores]"
+        ),
+    ] = None,
     seconds: Annotated[
         float, typer.Option("--seconds", metavar="N", help="How long to time it. Emulators do not wait.")
     ] = 1.0,
@@ -22,10 +27,10 @@ def update(
     inputs: options.Inputs,
     json: options.Json = False,
 ) -> None:
-    """Send a model to a board that runs the harness, check it and time it.
+    """Send a model to a board that runs the test firmware, check it and time it.
 
     Nothing is compiled or flashed: the model goes into the board's RAM as a loadable file, and is gone
-    after a reset. `deploy` puts the harness on a board.
+    after a reset. `deploy` puts the test firmware on a board.
     """
     from watchybench.build.options import output_for
     from watchybench.cli.deploy_view import checked_rows, pace, quality, verdict

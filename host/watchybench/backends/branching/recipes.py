@@ -22,6 +22,8 @@ from watchybench.backends.branching.plan import (
     retry_bytes,
 )
 from watchybench.backends.branching.slot_access import SlotAccess
+from watchybench.backends.branching.step_parts import SUM_REGISTERS
+from watchybench.backends.branching.sum_words import sum_words
 from watchybench.backends.packed.form import Packed, packed_tally, packed_worst
 from watchybench.backends.packed.layout import packed_size
 from watchybench.boards import Board
@@ -29,6 +31,7 @@ from watchybench.emit.keys import worst_around_trees
 from watchybench.emit.misses import Lines, misses
 from watchybench.ir.ensemble import Ensemble, Tree
 from watchybench.ir.profile import Profile, bits_of
+from watchybench.machines import Machine
 from watchybench.machines.prices import Tally
 from watchybench.model.arrays import Doubles
 from watchybench.passes.bounds import leaves_reached
@@ -93,6 +96,14 @@ class Recipe:
     def _key_bytes(self) -> int:
         """The size of the code that makes keys, unless the packed trees bring that with them."""
         return 0 if self.packed else key_bytes(self.ensemble, self.access)
+
+    @property
+    def _flash_function_bytes(self) -> int:
+        """With many 32-bit sums on the AVR, GCC spills so much in a large function that it gains nothing."""
+        machine = self.board.machine
+        words = sum_words(self._code, machine)
+        spills = machine.word_bits < 32 and not words.counts_votes and len(words) > SUM_REGISTERS
+        return Machine.flash_function_bytes if spills else machine.flash_function_bytes
 
     @cached_property
     def _code(self) -> Ensemble:
@@ -169,7 +180,7 @@ class Recipe:
             hot = (
                 ram >= _SMALLEST_HOT_FUNCTION or sum(map(self._unmerged_bytes.__getitem__, trees[:64])) < ram
             )
-            limit = min(ram, _HOT_FUNCTION_BYTES) if hot else self.board.machine.flash_function_bytes
+            limit = min(ram, _HOT_FUNCTION_BYTES) if hot else self._flash_function_bytes
             totals = accumulate(growth * self._unmerged_bytes[tree] for tree in trees)
             count = max(1, next((n for n, total in enumerate(totals) if total > limit), len(trees)))
             has_base = bool(parts) and not parts[-1].task.stores

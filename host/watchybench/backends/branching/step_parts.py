@@ -18,7 +18,7 @@ _LOW_BITS = 0xFFF
 """A constant with none of these bits set takes one instruction on RISC-V, rather than two."""
 _LARGEST_IMMEDIATE = 2047
 LARGEST_BYTE = 255
-_SUM_REGISTERS = 3
+SUM_REGISTERS = 3
 """With more words of sums than this, Thumb and the AVR must keep some where an addition is dearer."""
 
 
@@ -71,7 +71,8 @@ class StepParts:
         self.literals[step] = [(part, value) for value in values if _pieces(value) > 1]
         if step.kind not in (StepKind.SET, StepKind.ADD):
             return []
-        crowded = max(0, 1 - _SUM_REGISTERS / (len(self.words) * self.sum_words))
+        crowded = max(0, 1 - SUM_REGISTERS / (len(self.words) * self.sum_words))
+        crowded *= self.words.c_type == "sum_t"  # An AVR has registers enough for narrower counts.
         small = sum(abs(value) <= LARGEST_BYTE for value in values)
         if step.kind is StepKind.SET:
             return [("crowded_set", crowded * len(values)), ("small_value", small)]

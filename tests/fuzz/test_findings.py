@@ -8,6 +8,7 @@ import struct
 import zipfile
 from pathlib import Path
 
+import catboost
 import numpy as np
 import pandas as pd
 import pytest
@@ -195,6 +196,13 @@ def test_an_unused_table_that_catboost_would_divide_by_zero_for(refused, file_of
 def test_a_cbm_file_that_catboost_cannot_load(refused, file_of):
     data = file_of("catboost-binary", ".cbm")
     refused(data[:8] + bytes(len(data) - 8), "CatBoost cannot load it|damaged")
+
+
+def test_catboost_never_runs_a_cbm_file_in_our_own_process(tmp_path, monkeypatch):
+    """Damage that the file's JSON does not show can crash a prediction."""
+    sample = FORMAT_KINDS["catboost-statistics"]()
+    monkeypatch.delattr(catboost.CatBoost, "load_model")
+    models.check(next(path for path in sample.saved(tmp_path) if path.suffix == ".cbm"))
 
 
 def test_a_leaf_that_scikit_learn_would_walk_through(refused):

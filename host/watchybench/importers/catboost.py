@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import struct
 import subprocess
 import sys
@@ -47,10 +48,16 @@ _LINKS = by_link(
 _CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 _SEVERAL_TARGETS = ("MultiRMSE", "MultiRMSEWithMissingValues", "MultiLogloss", "MultiCrossEntropy")
 _TEXT_REFUSAL = "The CatBoost model has text or embedding features, which are not compiled."
-_TO_JSON = (
-    "import sys, catboost; "
-    "catboost.CatBoost().load_model(blob=sys.stdin.buffer.read()).save_model(sys.argv[1], format='json')"
+_TRIAL_ROWS = 512
+_LOAD = (
+    "import pickle, sys, catboost; data, given = pickle.load(sys.stdin.buffer); "
+    "model = catboost.CatBoost().load_model(blob=data); "
 )
+_TO_JSON = "model.save_model(sys.argv[1], format='json')"
+_PREDICT = "model.predict(given, 'RawFormulaVal').astype('d').tofile(sys.argv[1])"
+
+Predict = Callable[[np.ndarray], Any]
+"""It gives CatBoost's margins for a table in which categories are text."""
 
 
 def _decoded(stored: Any) -> Any:
@@ -93,25 +100,24 @@ def _bare(document: Any) -> Any:
     return document | plain
 
 
-def _asker(
-    document: Any, original: Any, hashes: list[list[int]], columns: list[int]
-) -> Callable[[Rows], Any]:
-    categorical = [
-        entry["flat_feature_index"] for entry in document["features_info"].get("categorical_features", ())
-    ]
-
+def _by_document(document: Any) -> Predict:
     @cache
     def model() -> Any:
         catboost = load_library("catboost", "Checking this model")
-        if original is not None:
-            return original
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.json")
             path.write_text(json.dumps(_bare(document), allow_nan=False), encoding="utf-8")
             return catboost.CatBoost().load_model(str(path), format="json")
 
+    return lambda table: model().predict(table, "RawFormulaVal")
+
+
+def _asker(
+    info: dict[str, Any], predict: Predict, hashes: list[list[int]], columns: list[int] | slice
+) -> Callable[[Rows], Any]:
+    categorical = [entry["flat_feature_index"] for entry in info.get("categorical_features", ())]
+
     def ask(rows: Rows) -> Any:
-        catboost = load_library("catboost", "Checking this model")
         table: np.ndarray = rows.astype(np.float32)
         if categorical:
             table = table.astype(object)
@@ -121,8 +127,7 @@ def _asker(
                 table[:, column] = names[
                     evaluate.codes(Feature(), table[:, column].astype(float)).clip(max=len(keys))
                 ]
-        found = catboost.CatBoost.predict(model(), table, "RawFormulaVal")
-        return found.reshape(len(rows), -1)[:, columns] if original is not None else found
+        return predict(table).reshape(len(rows), -1)[:, columns]
 
     return ask
 
@@ -135,7 +140,7 @@ def _refuse_lost_tables(trained: Trained, ctrs: list[Any], loss: str, settings: 
     for option in "simple_ctrs", "combinations_ctrs":
         cuts = {(one["ctr_type"], str(one.get("target_binarization"))) for one in settings.get(option, ())}
         several |= len(cuts) > len(dict(cuts))
-    rows = trial_rows(trained.forest)
+    rows = trial_rows(trained.forest, _TRIAL_ROWS)
     if several or exactness.expect(trained, rows).mismatches(
         "margins", evaluate.margins(trained.model, rows)
     ):
@@ -145,8 +150,8 @@ def _refuse_lost_tables(trained: Trained, ctrs: list[Any], loss: str, settings: 
         )
 
 
-def from_document(document: Any, original: Any = None) -> Trained:
-    """`original` is CatBoost's own model, if the document was made from one."""
+def from_document(document: Any, original: Predict | None = None) -> Trained:
+    """`original` asks CatBoost's own model, if the document was made from one."""
     info, about = document["features_info"], document.get("model_info") or {}
     if info.get("text_features") or info.get("embedding_features") or info.get("estimated_features"):
         raise InputError(_TEXT_REFUSAL)
@@ -186,10 +191,8 @@ def from_document(document: Any, original: Any = None) -> Trained:
         f"CatBoost, {loss}",
         targets,
     )
-    trained = Trained(
-        assemble(signature, trees, bias),
-        oracle("catboost", outputs, _asker(document, original, hashes, columns)),
-    )
+    ask = _asker(info, original or _by_document(document), hashes, columns if original else slice(None))
+    trained = Trained(assemble(signature, trees, bias), oracle("catboost", outputs, ask))
     if statistics.ctrs:
         _refuse_lost_tables(trained, statistics.ctrs, loss, settings.get("cat_feature_params", {}))
     return trained
@@ -200,33 +203,42 @@ def from_object(model: Any) -> Trained:
         raise InputError(f"The {type(model).__name__} is not trained yet.")
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise InputError(_TEXT_REFUSAL)
+    catboost = load_library("catboost", "Reading this model")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         try:
             model.save_model(str(path), format="json")
             copy = model.copy()
-        except load_library("catboost", "Reading this model").CatBoostError as error:
+        except catboost.CatBoostError as error:
             raise ValueError(f"CatBoost cannot save it ({one_line(error)})") from error
-        return from_document(json.loads(path.read_bytes()), copy)
+        document = json.loads(path.read_bytes())
+    return from_document(document, lambda table: catboost.CatBoost.predict(copy, table, "RawFormulaVal"))
 
 
-def from_cbm(data: bytes) -> Trained:
-    """CatBoost converts it in a process of its own, since a damaged file crashes it."""
-    if len(data) < 8 or struct.unpack_from("<I", data, 4)[0] > len(data) - 8:
-        raise ValueError("it ends early")
-    refuse_absent("catboost", "Reading a .cbm file")
+def _apart(data: bytes, statement: str, given: object = None) -> bytes:
+    """Loads a .cbm file in a process of its own, since a damaged one crashes CatBoost.
+
+    Returns the file that `statement` writes there.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        done = subprocess.run([sys.executable, "-P", "-c", _TO_JSON, path], input=data, capture_output=True)
+        path = Path(folder, "answer")
+        command = [sys.executable, "-P", "-c", _LOAD + statement, str(path)]
+        done = subprocess.run(command, input=pickle.dumps((data, given)), capture_output=True)
         if done.returncode == 0:
-            document = json.loads(path.read_bytes())
-            if not document["features_info"].get("ctrs"):
-                return from_document(document)
-            catboost = load_library("catboost", "Reading a .cbm file")
-            return from_document(document, catboost.CatBoost().load_model(blob=data))
+            return path.read_bytes()
     said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if said.endswith("features only in cbm format"):
         raise InputError(_TEXT_REFUSAL)
     raise ValueError(
         f"CatBoost cannot load it ({said.split(': ', 2)[-1]})" if done.returncode == 1 else "it is damaged"
     )
+
+
+def from_cbm(data: bytes) -> Trained:
+    if len(data) < 8 or struct.unpack_from("<I", data, 4)[0] > len(data) - 8:
+        raise ValueError("it ends early")
+    refuse_absent("catboost", "Reading a .cbm file")
+    document = json.loads(_apart(data, _TO_JSON))
+    if not document["features_info"].get("ctrs"):
+        return from_document(document)
+    return from_document(document, lambda table: np.frombuffer(_apart(data, _PREDICT, table)))

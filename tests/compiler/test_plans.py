@@ -264,3 +264,18 @@ def test_planning_takes_memory_for_the_features_in_use_only():
     assert peak < 1.5 * 128 * 100_000 * 4
     assert sum(map(len, program.files.values())) < 20_000
     assert Built(program).self_test() == 0
+
+
+def test_a_missing_value_reaches_a_leaf_that_no_float32_does():
+    """All the times are one float32. The leaf for those in the middle also takes the missing ones."""
+    random = np.random.default_rng(2)
+    seconds = random.integers(0, 90, 600)
+    profile = np.column_stack([1.7e9 + 10 + seconds, random.normal(size=600)])
+    missing = random.random(600) < 0.15
+    table = np.where(missing[:, None] & [True, False], np.nan, profile)
+    labels = (missing | (seconds // 30 == 1)) ^ (random.random(600) < 0.05)
+    model = lightgbm.LGBMClassifier(n_estimators=3, num_leaves=4, learning_rate=1, verbose=-1)
+    trained = importers.load(model.fit(table, labels))
+    program = generate(trained.model, Request(WATCHY, "fast", "label"), profile)
+    rows = table.astype(np.float32)
+    np.testing.assert_array_equal(Built(program)("label", rows), model.predict(rows))

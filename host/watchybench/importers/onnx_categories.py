@@ -49,6 +49,7 @@ class Categories:
         )
 
     def decoded(self, given: Rows) -> np.ndarray:
+        """Turns a column of codes into the values that the graph takes."""
         place_of = {code: place for place, code in enumerate(self.codes.tolist())}
         found = codes(Feature(rounding="exact"), given.astype(float)).tolist()
         return np.asarray(self.tried[np.where(np.isnan(given), -1, [place_of.get(one, -2) for one in found])])
@@ -86,19 +87,18 @@ def _suits(value: Any, is_text: bool) -> bool:
 def with_sets(trees: list[Tree], columns: Columns, categories: dict[int, Categories]) -> list[Tree]:
     """Makes each test of an encoder's column a set of its input's codes. An unseen category goes right."""
     encoded = [place for place, column in enumerate(columns) if column.form == "code"]
+    if not encoded:
+        return trees
     outputs: dict[int, np.ndarray] = {}
     made: dict[Any, tuple[tuple[int, ...], bool, bool]] = {}
+    """Each test has the codes that go left, whether a missing value does, and whether the sides swap."""
     found = []
-    for tree in trees if encoded else ():
+    for tree in trees:
         left, right, missing_left = np.array(tree.left), np.array(tree.right), np.array(tree.missing_left)
         feature, threshold, sets = np.array(tree.feature), np.array(tree.threshold), dict(tree.category_sets)
         for node in np.flatnonzero((left >= 0) & np.isin(feature, encoded)).tolist():
-            test = place, cut, nan_left, members = (
-                feature[node],
-                threshold[node],
-                missing_left[node],
-                sets.get(node),
-            )
+            test = feature[node], threshold[node], missing_left[node], sets.get(node)
+            place, cut, nan_left, members = test
             if test not in made:
                 own = categories[columns[place].feature]
                 if place not in outputs:
@@ -122,4 +122,4 @@ def with_sets(trees: list[Tree], columns: Columns, categories: dict[int, Categor
                 category_sets=sets,
             )
         )
-    return found or trees
+    return found

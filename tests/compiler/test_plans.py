@@ -156,6 +156,18 @@ def test_emulators_confirm_the_answers_the_size_and_the_worst_case(chip):
         assert program.footprint.model_bytes == pytest.approx(slot.model_bytes, rel=0.1)
 
 
+def test_a_tiny_proof_that_retries_a_missing_value_links_within_its_footprint():
+    random, target = np.random.default_rng(0), targets.choose("emu-s3")
+    rows = random.normal(size=(600, 4)).astype(np.float32)
+    rows[:, 3] = random.integers(0, 5, 600)
+    labels = np.digitize(rows[:, 0] + (rows[:, 3] == 2) + random.normal(0, 0.7, 600), [-1, 0, 1])
+    model = lightgbm.LGBMClassifier(n_estimators=1, num_leaves=3, verbose=-1).fit(rows, labels)
+    program = generate(importers.load(model).model, Request(target.board, "fast", "label"), rows)
+    assert "label_by_sums" not in program.files["model_plan.c"]
+    (image,) = target.build([program], "label")
+    assert image.slots[0].model_bytes <= program.footprint.most_bytes(target.board.machine)
+
+
 @pytest.mark.parametrize("output", ["margins", "label"])
 def test_a_plan_does_not_depend_on_the_plans_before_it(output):
     trained, profile, _ = votes()

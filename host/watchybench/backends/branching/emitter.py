@@ -273,7 +273,8 @@ def _proof_alone(plan: BranchingPlan, proof: FunctionLayout, whole: Footprint) -
     size = key_bytes(plan.ensemble, plan.access) + plan.ensemble.grid.wide_set_bytes
     ram = min(whole.ram_bytes, size + proof.bytes * plan.proof_hot)
     if proof.checks_at_entry or proof.checks_at:
-        size += retry_bytes(plan.ensemble, plan.access, plan.stand_ins)
+        # A row that fails a NaN check takes one more call, to the function that retries or walks it.
+        size += CALL_BYTES + retry_bytes(plan.ensemble, plan.access, plan.stand_ins)
         size += packed_size(plan.fallback) if plan.fallback else 0
     return replace(whole, model_bytes=size + proof.bytes, ram_bytes=ram, largest_function_bytes=proof.bytes)
 

@@ -4,11 +4,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 import pytest
-from sklearn.compose import make_column_transformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from support.composites import filled, one_hot, xgb
 from support.kinds import KINDS
 from support.rows import edge_rows
 from support.trainers import coded
@@ -47,16 +43,6 @@ def test_the_lowered_trees_give_the_pipelines_answers(kind, ranks):
     rows = np.vstack([coded(trained.model.signature, table), edge_rows(trained.model)]).astype(np.float32)
     margins = ensemble_sums(ensemble, rows) * ensemble.fixed.units
     assert exactness.expect(trained, rows).mismatches("margins", margins) == 0
-
-
-def test_a_zero_that_no_float32_is_scaled_to_costs_few_tests():
-    x = np.random.default_rng(0).normal(size=(200, 3))
-    steps = make_column_transformer((filled(StandardScaler()), [0, 1]), (one_hot(), [2]), sparse_threshold=1)
-    model = make_pipeline(steps, xgb("Regressor")).fit(np.c_[x[:, :2], x[:, 2] > 0], x[:, 0] * x[:, 1])
-    folded, bare = (importers.load(one).model for one in (model, model[-1]))
-    assert folded.nodes > 1.5 * bare.nodes
-    tests = [sum(len(tree.tests) for tree in lower(one, raw_features=[0, 1]).trees) for one in (folded, bare)]
-    assert tests[0] < 1.1 * tests[1]
 
 
 def test_a_row_with_a_missing_value_needs_no_second_copy_of_the_forest():

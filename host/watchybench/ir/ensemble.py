@@ -6,11 +6,10 @@ Its trees are nested tuples. A test is a number on the `Grid`, and a leaf is an 
 import gc
 import math
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
-from operator import gt
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -23,7 +22,6 @@ from watchybench.model.signature import Signature
 from watchybench.model.tolerance import tie_margin
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
-_DEEPEST_JOIN = 64
 
 Branch: TypeAlias = tuple[int, "Node", "Node"]
 """A branch is a test's number, its left child and its right child."""
@@ -137,81 +135,6 @@ def branch(test: int, left: Node, right: Node) -> Node:
     return left if isinstance(left, int) and left == right else (test, left, right)
 
 
-def _rejoined(grid: Grid, test: int, left: Node, right: Node, levels: int) -> "Node | None":
-    """Returns one tree without this test that acts as both of its sides do, if they are alike enough.
-
-    They may differ in tests of the same axis, which the test has decided on the other side.
-    """
-    if isinstance(left, int) and isinstance(right, int):
-        return left if left == right else None
-    if not levels:
-        return None
-    axis_of, join = grid.axis_of, partial(_rejoined, grid, test, levels=levels - 1)
-    low: Node | None
-    high: Node | None
-    if not isinstance(left, int) and left[0] < test and axis_of[left[0]] == axis_of[test]:
-        first, low, high = left[0], left[1], join(left[2], right)
-    elif not isinstance(right, int) and right[0] > test and axis_of[right[0]] == axis_of[test]:
-        first, low, high = right[0], join(left, right[1]), right[2]
-    elif not isinstance(left, int) and not isinstance(right, int) and left[0] == right[0]:
-        first, low, high = left[0], join(left[1], right[1]), join(left[2], right[2])
-    else:
-        return None
-    return None if low is None or high is None else branch(first, low, high)
-
-
-def _without_empty_range(grid: Grid, test: int, left: Node, right: Node) -> Node:
-    """Returns a branch, but without a range between two thresholds that have become the same test.
-
-    Such a range holds no float32. A folded Pipeline has one for the double that a scaler makes exactly zero,
-    if XGBoost takes that zero as missing. The two sides of the range are then copies of one subtree.
-    """
-    if isinstance(right, int) or right[0] != test:
-        return branch(test, left, right)
-    joined = _rejoined(grid, test, left, right[2], _DEEPEST_JOIN)
-    return branch(test, left, right[2]) if joined is None else joined
-
-
-def _serves_missing_values(grid: Grid, short: Tree, whole: Tree) -> bool:
-    """Says whether a tree without its empty ranges still has every leaf that a missing value can reach.
-
-    On a raw slot, a missing value may lie in a range that no number does. The code looks for a NaN only once
-    it has tested that slot, and before then it trusts the tree's leaves to bound the sum. So each leaf in
-    such a range must also lie at the end of some way through that slot's tests in the shorter tree.
-    """
-    if len(short.tests) == len(whole.tests):
-        return True
-    waiting = [(whole.root, *grid.whole())]
-    while waiting:
-        node, low, high = waiting.pop()
-        if isinstance(node, int):
-            if any(map(gt, low, high)) and not _can_give(grid, short.root, node, low, high):
-                return False
-            continue
-        test, axis = node[0], grid.axis_of[node[0]]
-        below, above = high.copy(), low.copy()
-        below[axis], above[axis] = min(high[axis], test), max(low[axis], test + 1)
-        is_raw = grid.slots[grid.slot_of[test]].kind == "raw"
-        if is_raw or low[axis] <= test:
-            waiting.append((node[1], low, below))
-        if is_raw or high[axis] > test:
-            waiting.append((node[2], above, high))
-    return True
-
-
-def _can_give(grid: Grid, node: Node, leaf: int, low: list[int], high: list[int]) -> bool:
-    """Says whether all of a box can reach this leaf, if it may go either way on an axis where it is empty."""
-    if isinstance(node, int):
-        return node == leaf
-    test, left, right = node
-    first, last = low[grid.axis_of[test]], high[grid.axis_of[test]]
-    if first > last:
-        return _can_give(grid, left, leaf, low, high) or _can_give(grid, right, leaf, low, high)
-    if first <= test and not _can_give(grid, left, leaf, low, high):
-        return False
-    return last <= test or _can_give(grid, right, leaf, low, high)
-
-
 def graft(grid: Grid, first: Node, second: Node) -> Node:
     """Returns one tree that gives the sum of two.
 
@@ -276,19 +199,6 @@ def _as_integers(lanes: Lanes, leaves: Doubles) -> list[int]:
     return [distinct[row] for row in rows]
 
 
-def _trees(
-    forest: Forest, grid: Grid, leaves: list[int], make: Callable[[int, Node, Node], Node]
-) -> list[Tree]:
-    """Builds the forest's trees from their leaves up. `make` makes a node of a test and its two sides."""
-    built: list[Node] = [*leaves]
-    inner = np.flatnonzero(forest.feature != LEAF)[::-1]
-    sides = np.where(grid.node_swapped, [forest.right, forest.left], [forest.left, forest.right])
-    columns = (inner, grid.node_test[inner], *sides[:, inner])
-    for node, test, left, right in zip(*(column.tolist() for column in columns), strict=True):
-        built[node] = make(test, built[left], built[right])
-    return list(map(Tree, (built[root] for root in forest.roots), forest.tree_output.tolist()))
-
-
 def lower(
     forest: Forest,
     fixed: FixedPoint | None = None,
@@ -300,10 +210,12 @@ def lower(
     grid, fixed = grid_of(forest, raw_features, ranks=ranks), fixed or quantise(forest)
     reach = abs(fixed.leaves).max(initial=1) * (forest.trees + 1) + abs(fixed.base).max()
     lanes = Lanes(forest.width, int(reach).bit_length() + 3)
-    leaves = _as_integers(lanes, fixed.leaves)
-    trees = _trees(forest, grid, leaves, partial(_without_empty_range, grid))
-    if raw_features:
-        pairs = zip(trees, _trees(forest, grid, leaves, branch), strict=True)
-        trees = [short if _serves_missing_values(grid, short, whole) else whole for short, whole in pairs]
+    built: list[Node] = [*_as_integers(lanes, fixed.leaves)]
+    inner = np.flatnonzero(forest.feature != LEAF)[::-1]
+    sides = np.where(grid.node_swapped, [forest.right, forest.left], [forest.left, forest.right])
+    columns = (inner, grid.node_test[inner], *sides[:, inner])
+    for node, test, left, right in zip(*(column.tolist() for column in columns), strict=True):
+        built[node] = branch(test, built[left], built[right])
+    trees = map(Tree, (built[root] for root in forest.roots), forest.tree_output.tolist())
     base = tuple(map(int, fixed.base))
     return Ensemble(forest.signature, grid, fixed, lanes, base, (), tie_margin(forest)).with_trees(trees)

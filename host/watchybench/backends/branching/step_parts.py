@@ -69,10 +69,9 @@ class StepParts:
         """Lists what a step's constants take or save by their form, and notes those that need a pool."""
         part = "pooled_addend" if step.kind is StepKind.ADD else "pooled_value"
         self.literals[step] = [(part, value) for value in values if _pieces(value) > 1]
-        if step.kind not in (StepKind.SET, StepKind.ADD):
-            return []
+        if step.kind not in (StepKind.SET, StepKind.ADD) or self.words.c_type != "sum_t":
+            return []  # An AVR's narrow counts cost much the same, whatever their values.
         crowded = max(0, 1 - SUM_REGISTERS / (len(self.words) * self.sum_words))
-        crowded *= self.words.c_type == "sum_t"  # An AVR has registers enough for narrower counts.
         small = sum(abs(value) <= LARGEST_BYTE for value in values)
         if step.kind is StepKind.SET:
             return [("crowded_set", crowded * len(values)), ("small_value", small)]

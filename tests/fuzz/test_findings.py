@@ -70,6 +70,7 @@ def changed(document, path, value):
         ("softprob", "trees.0.left_children.-1", -2, "does not have"),
         ("softprob", "trees.0.default_left.0", 2, "no side"),
         ("softprob", "trees.0.split_conditions.0", np.nan, "no threshold"),
+        ("softprob", "trees.0.split_conditions.0", -1.550000011920929, "no threshold"),
         ("softprob", "trees.1.id", 0, "not numbered in order"),
         ("softprob", "iteration_indptr.1", 5000, "rounds do not add up"),
         ("early-stop", "trees.-1.parents.1", -7, "parents and children"),

@@ -10,6 +10,8 @@ from watchybench.model.evaluate import CODE_LIMIT
 
 _SINCE_3_2 = {"leaf_weights", "loss_changes", "sum_hessian"}
 """What a tree with vector leaves then gained."""
+_HALFWAY = 1 << 28
+"""A double has 29 more bits than a float32, and this is the highest of them."""
 
 
 def _joined(trees: list[Any], field: str, sizes: list[int]) -> Ints:
@@ -34,14 +36,19 @@ def _links_agree(trees: list[Any]) -> bool:
 
 
 def _tests_are_sound(trees: list[Any]) -> bool:
-    """XGBoost sends a number right at a NaN threshold, and takes only 1 for true."""
+    """XGBoost sends a number right at a NaN threshold, and takes only 1 for true.
+
+    It also rounds a threshold's text straight to float32. We have only the nearest double, so if that lies
+    halfway between two float32s, we cannot tell which of them it takes.
+    """
     sizes = [len(tree["left_children"]) for tree in trees]
     tests = _joined(trees, "left_children", sizes) > 0
     if "split_type" in trees[0]:
         tests &= _joined(trees, "split_type", sizes) == 0
     thresholds = np.concatenate([np.asarray(tree["split_conditions"], dtype=np.float64) for tree in trees])
     sides = _joined(trees, "default_left", sizes)
-    return not np.isnan(thresholds[tests]).any() and bool(((sides == 0) | (sides == 1)).all())
+    unclear = np.isnan(thresholds) | (thresholds.view(np.uint64) % (2 * _HALFWAY) == _HALFWAY)
+    return not unclear[tests].any() and bool(((sides == 0) | (sides == 1)).all())
 
 
 def _sets_agree(tree: dict[str, Any]) -> bool:
@@ -70,7 +77,7 @@ def refuse_damage(model: dict[str, Any], outputs: int) -> None:
     if trees and not _links_agree(trees):
         raise damaged("a tree's parents and children disagree")
     if trees and not _tests_are_sound(trees):
-        raise damaged("a test has no threshold, or no side for a missing value")
+        raise damaged("a test has no threshold that a float32 can hold, or no side for a missing value")
     vectors = (tree for tree in trees if int(tree["tree_param"]["size_leaf_vector"]) > 1)
     if any(0 < len(_SINCE_3_2 & tree.keys()) < len(_SINCE_3_2) for tree in vectors):
         raise damaged("a tree lacks some of its arrays")

@@ -143,6 +143,7 @@ def test_a_quoted_name_stays_one_short_line(refused, name):
         (r"(left_child=[\d ]*)-1\b", r"\g<1>6", "does not have"),
         ("per_iteration=1", "per_iteration=\r1", "stray character"),
         ("per_iteration=1", "per_iteration=\t1", "stray character"),
+        ("\n+Tree=1", "\nTree=1", "not followed by a blank line"),
         ("shrinkage=", "num_leaves=2\nshrinkage=", "given twice"),
         ("num_class=1", "num_class=2", "do not match its classes"),
         (r"\nthreshold=\S+", "\nthreshold=nan", "no threshold"),

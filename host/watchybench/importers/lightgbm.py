@@ -195,6 +195,8 @@ def from_text(text: str, wrapper: Any = None) -> Trained:
         raise damaged("its trees in each round do not match its classes")
     if len(blocks) % outputs or len(header.get("tree_sizes", "").split()) not in (0, len(blocks)):
         raise ValueError("it holds another number of trees than it declares")
+    if not all(block.endswith("\n") for block in blocks[:-1]):
+        raise damaged("a tree is not followed by a blank line")
     weight = outputs / len(blocks) if "average_output" in header and blocks else 1.0
     reader = _Trees()
     trees = [reader.read(block, i % outputs, weight) for i, block in enumerate(blocks)]

@@ -4,6 +4,7 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 
 import watchybench
@@ -59,6 +60,17 @@ def test_integers_give_the_trainers_answers(board, kind):
                 0,
                 0,
             ]
+
+
+def test_a_calibrated_forest_takes_integers_too():
+    forest = RandomForestClassifier(3, max_depth=3, random_state=0)
+    trained = importers.load(CalibratedClassifierCV(forest, cv=2).fit(TABLE, LABELS))
+    program = Builder(taking_int16(trained, None)).program(
+        Request(targets.choose("emu-m0").board, flash=6000)
+    )
+    rows = rows_around_thresholds(trained.model)
+    margins = targets.run("emu-m0", program, "margins", rows)
+    assert exactness.expect(trained, rows).mismatches("margins", margins) == 0
 
 
 def test_the_table_form_takes_integers_too():

@@ -11,6 +11,7 @@ from watchybench.emit.program import Core, Footprint, Program, Speed
 from watchybench.emit.request import Request
 from watchybench.emit.text import render
 from watchybench.model.blend import Blend, Calibrator, Median
+from watchybench.model.integer_input import takes_int16
 from watchybench.model.tolerance import WIDEST_TIE
 from watchybench.model.trained import Model
 
@@ -74,7 +75,8 @@ def around(model: Model, sums: Program, request: Request) -> Core | Program:
         block = 0
         del files[f"{sums.name}.c"]
     scratch = sums.footprint.scratch_bytes
-    text = render("blend.c.j2", **_values(blend), **values, calibrators=_calibrators(blend), block=block)
+    real, calibrators = "int16_t" if takes_int16(signature) else "float", _calibrators(blend)
+    text = render("blend.c.j2", **_values(blend), **values, real=real, calibrators=calibrators, block=block)
     return Core(
         files={f"{name}_blend.c": text, **files},
         footprint=replace(sums.footprint, model_bytes=sums.footprint.model_bytes + own),

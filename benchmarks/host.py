@@ -24,6 +24,7 @@ from unittest import mock
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
+import xgboost
 
 import watchybench
 import wide
@@ -102,6 +103,11 @@ def compile_seconds(model: Any) -> tuple[float, float]:
         return cold, clock.nanoseconds(lambda: watchybench.compile(model), 1, time.perf_counter, 3) / 1e9
 
 
+def unmarked(model: Any) -> dict[str, float]:
+    """A Booster does not record that only NaN stood for a missing value, so `compile` is told."""
+    return {"missing": math.nan} if isinstance(model, xgboost.Booster) else {}
+
+
 def thread_gain(predictor: Predictor, rows: Rows) -> float:
     many = np.resize(rows, (THREADED_ROWS, rows.shape[1]))
 
@@ -177,7 +183,7 @@ def measure(name: str) -> Figures:
     libraries = {
         isa: ctypes.CDLL(str(shared_object(files, *flags))) for isa, flags in instruction_sets().items()
     }
-    predictor = watchybench.compile(model, n_jobs=1)
+    predictor = watchybench.compile(model, n_jobs=1, **unmarked(model))
     engines = {peer: partial(timer, rows) for peer, build in PEERS.items() if (timer := build(chosen, model))}
     engines |= {isa: partial(from_c, library) for isa, library in libraries.items()}
     timings = in_turns({**engines, "Python": from_python})

@@ -137,7 +137,7 @@ def test_xgboost_says_that_its_classes_are_positions_beside_other_labels(run):
         assert ("positions" in run("predict --model m.json --data t.csv --label y").err) == said
 
 
-@pytest.mark.parametrize("marker", [-999, -9999.9, 9999, -1, 0, -12345])
+@pytest.mark.parametrize("marker", [-999, -9, -9999.9, 9999, -1, 0, -12345])
 def test_a_number_that_may_stand_for_missing_is_asked_about(run, marker):
     x = np.where(HOLES, marker, np.abs(X) + 1)
     trainer = boosted(missing=marker).fit(x, Y)
@@ -191,6 +191,20 @@ def test_ordinary_numbers_need_no_option(run, kind, method):
     trainer.save_model("m.json")
     save(x)
     assert labels(run("predict --model m.json --data t.csv")) == trainer.predict(x).tolist()
+
+
+def test_one_row_with_a_frost_needs_no_option():
+    x = np.where(np.arange(2000)[:, None] < 2, -9, np.abs(X) + 1)
+    booster = boosted().fit(x[2:], Y[2:]).get_booster()
+    assert watchybench.compile(booster).predict(x[:1]) == pytest.approx(booster.inplace_predict(x[:1]))
+
+
+def test_a_rare_missing_value_in_a_long_table_is_seen():
+    """Without it, the zeros would look like the stand-in for the values that were missing in training."""
+    booster = boosted().fit(np.where(HOLES, np.nan, COUNTS), Y).get_booster()
+    x = np.tile(COUNTS, (10, 1))
+    x[1] = np.nan
+    assert watchybench.compile(booster).predict(x) == pytest.approx(booster.inplace_predict(x), abs=1e-5)
 
 
 def test_a_boosters_file_that_stopped_early_needs_the_rounds(run):

@@ -50,9 +50,11 @@ class MarkerCheck:
         with np.errstate(all="ignore"):
             lowest = np.fmin.reduce(rows)[self._used].astype(np.float32)
             apart = self._lowest - lowest > -lowest / 4
+            # -9 is an everyday reading too, so the model must show that something was missing in training.
+            apart &= (lowest != -9) | self._saw_missing.any()
             suspects = lowest[np.isin(lowest, _CUSTOMARY) & apart].tolist()
             if not self._has_seen_enough and len(rows) >= ENOUGH_ROWS:
-                suspects += self._frequent(rows[:: 1 + len(rows) // _COUNTED_ROWS])
+                suspects += self._frequent(rows)
             for value in dict.fromkeys(suspects):
                 if value not in self._ordinary:
                     self._judge(np.float32(value), rows.astype(np.float32))
@@ -60,7 +62,8 @@ class MarkerCheck:
 
     def _frequent(self, rows: Rows) -> list[float]:
         """The numbers that could explain why features had missing values in training but have none here."""
-        full = ~np.isnan(rows[:, self._used]).any(axis=0)
+        full = ~np.isnan(rows.min(axis=0))[self._used]  # A sample could miss a rare NaN.
+        rows = rows[:: 1 + len(rows) // _COUNTED_ROWS]
         # The fixed way is left for tree_method="exact", which old releases often chose, and otherwise right.
         # If no full feature ever sends a missing value right, it is left, and none of them had any.
         if not (full & self._saw_missing).any() or not self._sends_right[full].any():

@@ -85,7 +85,9 @@ class Body:
     def _operand(self, value: int, text: str) -> str:
         """Returns C for a constant that is added or compared."""
         return (
-            f"LOW({text})" if self.around.machine.has_high_registers and abs(value) > LARGEST_BYTE else text
+            f"LOW_REGISTER({text})"
+            if self.around.machine.has_high_registers and abs(value) > LARGEST_BYTE
+            else text
         )
 
     def _goes(self, test: int, side: int) -> str:

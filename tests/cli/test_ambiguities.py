@@ -196,15 +196,17 @@ def test_ordinary_numbers_need_no_option(run, kind, method):
 def test_one_row_with_a_frost_needs_no_option():
     x = np.where(np.arange(2000)[:, None] < 2, -9, np.abs(X) + 1)
     booster = boosted().fit(x[2:], Y[2:]).get_booster()
-    assert watchybench.compile(booster).predict(x[:1]) == pytest.approx(booster.inplace_predict(x[:1]))
+    assert watchybench.compile(booster).predict(x[:1]) == (booster.inplace_predict(x[:1]) > 0.5)
 
 
 def test_a_rare_missing_value_in_a_long_table_is_seen():
     """Without it, the zeros would look like the stand-in for the values that were missing in training."""
-    booster = boosted().fit(np.where(HOLES, np.nan, COUNTS), Y).get_booster()
-    x = np.tile(COUNTS, (10, 1))
+    booster = boosted().fit(np.where(HOLES, np.nan, X), Y).get_booster()
+    x = np.tile(np.where(HOLES, 0, X), (10, 1))
+    with pytest.raises(watchybench.InputError, match="--missing 0"):
+        watchybench.compile(booster).predict(x)
     x[1] = np.nan
-    assert watchybench.compile(booster).predict(x) == pytest.approx(booster.inplace_predict(x), abs=1e-5)
+    assert (watchybench.compile(booster).predict(x) == (booster.inplace_predict(x) > 0.5)).all()
 
 
 def test_a_boosters_file_that_stopped_early_needs_the_rounds(run):

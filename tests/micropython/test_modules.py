@@ -133,6 +133,18 @@ def test_compiled_modules_are_exact_and_refuse_bad_rows(native, tmp_path):
     assert micropython.run(tmp_path, micropython.BAD_CALLS) == "alive\n"
 
 
+def test_a_native_module_holds_code_and_its_packed_fallback(tmp_path):
+    """Both make keys for the categories, with functions of the same names."""
+    booster = random_booster(4, features=5, classes=3, categorical=1)
+    trained = importers.load(booster)
+    rows = edge_rows(trained.model)
+    whole = rows[np.isfinite(rows).all(axis=1)]
+    watchybench.export(booster, tmp_path, "micropython", name="m", board="native", native=True, data=whole)
+    assert "#define fill_keys second_fill_keys" in (tmp_path / "m_native/m_module.c").read_text()
+    expected = exactness.expect(trained, rows)
+    assert not any(expected.mismatches(*each) for each in micropython.answers(tmp_path, rows).items())
+
+
 @pytest.mark.parametrize(
     ("board", "native", "number"),
     [("watchy-v3", False, 10), ("esp32c3-devkit", False, 11), ("esp32c3-devkit", True, 11)],

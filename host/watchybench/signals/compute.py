@@ -49,7 +49,8 @@ class _Blocks:
     @cached_property
     def value(self) -> Integers:
         blocks = [self.run.channel_blocks(channel, self.stream.step) for channel in self.stream.channels]
-        return definitions.magnitude(NUMPY, self.stream, blocks) if len(blocks) > 1 else blocks[0]
+        found: Integers = definitions.stream_value(NUMPY, self.stream, blocks)
+        return found
 
     @property
     def previous(self) -> Integers:

@@ -64,8 +64,13 @@ def narrow_top(blocks: int) -> int:
     return min(4095, math.isqrt(2**30 // blocks))
 
 
-def magnitude(do: Arithmetic, stream: Stream, blocks: Sequence[Value]) -> Value:
-    """Returns the squared length of the channels' blocks. A test needs only its order, so it has no root."""
+def stream_value(do: Arithmetic, stream: Stream, blocks: Sequence[Value]) -> Value:
+    """Returns the block of a stream's one channel, or the squared length of those of several.
+
+    A test needs only the length's order, so no root is taken.
+    """
+    if len(blocks) == 1:
+        return blocks[0]
     means = [do.kept(block >> bits_for(stream.step)) for block in blocks]
     squares = [mean * mean >> bits_for(len(means)) for mean in means]
     return do.minimum(sum(squares[1:], squares[0]) >> stream.magnitude_shift, LARGEST_MAGNITUDE)

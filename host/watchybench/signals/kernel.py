@@ -166,7 +166,7 @@ class _Block:
                 places = [self.index] if count == 1 else [f"{first}{place}" for place in range(count)]
                 parts = [self.write.stored(array, place) for place in places]
             blocks.append(Code(f"({' + '.join(map(str, parts))})", self.write))
-        whole = definitions.magnitude(self.write, self.stream, blocks) if len(blocks) > 1 else blocks[0]
+        whole = definitions.stream_value(self.write, self.stream, blocks)
         return self.write.declare("value", whole)
 
     @property

@@ -73,9 +73,7 @@ class _Block:
     @cached_property
     def value(self) -> _Register:
         blocks = [self.program.read(_Operation.BLOCK, channel) for channel in self.stream.channels]
-        found: _Register = (
-            definitions.magnitude(self.program, self.stream, blocks) if len(blocks) > 1 else blocks[0]
-        )
+        found: _Register = definitions.stream_value(self.program, self.stream, blocks)
         return found
 
     @cached_property

@@ -5,6 +5,7 @@ It judges speed in estimated cycles: the instructions, plus the board's price fo
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from watchybench import cache, progress
@@ -13,7 +14,7 @@ from watchybench.backends.branching.recipes import Recipe, unmerged_bytes
 from watchybench.backends.branching.rough import worthwhile_rough_sums
 from watchybench.backends.branching.sizing import UNLIMITED, best_variant, fill, first_guess
 from watchybench.backends.branching.slot_access import SlotAccess, nan_stand_ins, raw_features, slot_access
-from watchybench.backends.packed.form import pack, packed_tally
+from watchybench.backends.packed.form import Packed, pack, packed_tally
 from watchybench.backends.packed.smallest import smallest
 from watchybench.emit.cycles import estimated_cycles
 from watchybench.emit.request import Request
@@ -105,6 +106,11 @@ class Planner:
             self.request.board, plan.estimate.instructions, plan.estimate.misses, "branching"
         )
 
+    @cached_property
+    def _fallback(self) -> Packed:
+        """This is the whole forest in packed form, which most recipes never need."""
+        return pack(self.keyed, self.request.board.isa)
+
     def _recipe(self, ensemble: Ensemble, coded: list[Tree], access: tuple[SlotAccess, ...] | None) -> Recipe:
         chosen = set(coded)
         rest = [tree for tree in ensemble.trees if tree not in chosen]
@@ -113,9 +119,9 @@ class Planner:
         profile = self.profile if ensemble is self.keyed else Profile.of(ensemble.grid, self.rows)
         labels = self._proves if rest else self._labels
         room = min(self.flash, self.ram + self.cached, _MOST_CODE)
-        fallback, rough = pack(self.keyed, self.request.board.isa), None
+        rough = None
         if labels and not rest:
-            rough = worthwhile_rough_sums(ensemble, fallback, profile, self.request.board.machine, room)
+            rough = worthwhile_rough_sums(ensemble, self._fallback, profile, self.request.board.machine, room)
         if rough:
             coded, stand_ins = list(rough.ensemble.trees), None
         return Recipe(
@@ -126,12 +132,12 @@ class Planner:
             profile=profile,
             access=access or (SlotAccess.KEY,) * len(ensemble.grid.slots),
             packed=pack(join_for_bytes(ensemble.with_trees(rest)), self.request.board.isa) if rest else None,
-            fallback=fallback if stand_ins is None else None,
+            fallback=self._fallback if stand_ins is None else None,
             stand_ins=stand_ins or {},
             labels=labels,
             proof_nodes=room // 48,
             rough=rough,
-            fallback_tally=packed_tally(fallback, self.profile) if rough else Tally(),
+            fallback_tally=packed_tally(self._fallback, self.profile) if rough else Tally(),
         )
 
     def _smallest(self) -> Recipe:

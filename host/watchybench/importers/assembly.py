@@ -12,6 +12,8 @@ from watchybench.model.evaluate import CODE_LIMIT
 from watchybench.model.forest import LEAF, Forest
 from watchybench.model.signature import Signature
 
+OWN_CODE_LIMIT = 1 << 16
+"""Categories that are all whole numbers from 0 to below this are their own codes."""
 MAX_FILE_BYTES = 1 << 30
 MAX_NODES = 20_000_000
 MAX_LEAF_VALUES = 200_000_000

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from watchybench.errors import InputError
-from watchybench.importers.assembly import Tree
+from watchybench.importers.assembly import OWN_CODE_LIMIT, Tree
 from watchybench.importers.onnx_columns import Column, Columns
 from watchybench.model.arrays import Rows
 from watchybench.model.evaluate import codes
 from watchybench.model.signature import Feature
-
-_OWN_CODES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Categories:
 
     @property
     def are_their_own_codes(self) -> bool:
-        return not self.is_text and all(0 <= value < _OWN_CODES for value in self.values)
+        return not self.is_text and all(0 <= value < OWN_CODE_LIMIT for value in self.values)
 
     @property
     def codes(self) -> np.ndarray:

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from watchybench.importers.assembly import Tree, damaged
+from watchybench.importers.assembly import OWN_CODE_LIMIT, Tree, damaged
 from watchybench.importers.sklearn_signature import plain_values
 from watchybench.model.arrays import Bools, Ints, Rows
 from watchybench.model.evaluate import codes
 from watchybench.model.signature import Signature
-
-_OWN_CODE_LIMIT = 1 << 16
 
 
 def in_bitset(words: np.ndarray, count: int) -> Bools:
@@ -24,7 +22,7 @@ def in_bitset(words: np.ndarray, count: int) -> Bools:
 
 def are_codes(values: np.ndarray) -> bool:
     return values.dtype.kind in "iuf" and bool(
-        ((values >= 0) & (values < _OWN_CODE_LIMIT) & (values % 1 == 0)).all()
+        ((values >= 0) & (values < OWN_CODE_LIMIT) & (values % 1 == 0)).all()
     )
 
 

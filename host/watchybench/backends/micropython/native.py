@@ -22,9 +22,9 @@ def without_link(forest: Forest) -> Forest:
     return replace(forest, signature=replace(forest.signature, link=Link()))
 
 
-def _is_packed(path: str) -> bool:
+def _include_order(path: str) -> tuple[bool, str]:
     """A plan's packed fallback goes last, since GCC wants it declared before it is defined."""
-    return path.endswith("_packed.c")
+    return path.endswith("_packed.c"), path
 
 
 def _shared_statics(files: Mapping[str, str], path: str) -> list[str]:
@@ -46,7 +46,7 @@ def files(
         python = f"{surface.heading(name, signature)}\n{python}"
     # The glue includes every C file, so a header is reached once through each of them.
     model = {path: "#pragma once\n" * path.endswith(".h") + text for path, text in program.files.items()}
-    sources = sorted(sorted(path for path in model if path.endswith(".c")), key=_is_packed)
+    sources = sorted((path for path in model if path.endswith(".c")), key=_include_order)
     glue = render(
         "module.c.j2",
         name=name,
